@@ -1,0 +1,35 @@
+"""Fast, exact nearest neighbours, support vector machines and linear models.
+
+Names load on first use, because importing scikit-learn takes about a second.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Imported now so that threadpoolctl knows about us before any limit is set.
+from nearplane import _threads as _threads
+from nearplane._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from nearplane._config import show_config as show_config
+
+_SUBMODULES = ("batch", "diagnostics", "linear_model", "neighbors", "plot", "svm")
+_EXPORTS = {
+    "_config": ("show_config",),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"nearplane.{name}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'nearplane' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"nearplane.{_MODULE_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

@@ -1,0 +1,51 @@
+"""The versioned state that pickle and model files share.
+
+A state is a dictionary of plain values: arrays, numbers, strings, None, lists, tuples,
+dictionaries, SciPy CSR matrices and other `Persistent` objects. The names of our classes and of
+their attributes are part of the format. To change one, raise FORMAT_VERSION and convert the
+older state in `__setstate__`.
+"""
+
+import dataclasses
+from typing import Any
+
+from nearplane._version import __version__
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "_nearplane_format"
+
+persistent_classes: dict[str, type["Persistent"]] = {}
+
+
+def check_format_version(found: object) -> None:
+    if found != FORMAT_VERSION:
+        raise ValueError(
+            f"This model is stored in format version {found!r}, but nearplane {__version__} "
+            f"reads version {FORMAT_VERSION}. Open it with the release that wrote it, or a later "
+            "one."
+        )
+
+
+class Persistent:
+    """Base of the estimators, and of the dataclasses that they keep as fitted state.
+
+    A dataclass stores only its fields, so it can derive other values with `cached_property`.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("nearplane."):
+            known = persistent_classes.setdefault(cls.__name__, cls)
+            if known.__module__ != cls.__module__:
+                raise TypeError(f"{cls.__name__} already names a class in {known.__module__}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self)
+        if dataclasses.is_dataclass(self):
+            state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {**state, FORMAT_KEY: FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_format_version(state.pop(FORMAT_KEY, None))
+        vars(self).update(state)

@@ -1,0 +1,139 @@
+"""Validation of X. Clean arrays take a short path around scikit-learn's checks (120 us a call)."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array, validate_data
+
+from nearplane._backend import get_backend
+from nearplane._threads import thread_count
+from nearplane._types import Array, DataLike, Features
+from nearplane._validation.sparse import canonical_csr
+
+# Scratch memory for one block of queries: enough rows to keep many threads busy.
+BLOCK_BYTES = 32 << 20
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+Result = TypeVar("Result", bound=Array | tuple[Array, ...])
+
+
+def check_features(
+    estimator: Any, X: DataLike, *, reset: bool, finite: bool = True, dtype: Any = None
+) -> Features:
+    """Return all of `X` as C-contiguous floats or canonical CSR, copying only if it must.
+
+    `reset` records the number and names of the columns on the estimator; otherwise they are
+    compared with the record. float32 stays float32 and all else becomes float64, unless `dtype`
+    says which. With `finite=False` the caller must call `require_finite` if its own pass over
+    `X` meets a NaN or an infinity.
+    """
+    return _as_floats(_check_columns(estimator, X, reset), finite, dtype, _threads_of(estimator))
+
+
+def check_matrix(X: DataLike, *, finite: bool = True, dtype: Any = None) -> Features:
+    """`check_features` for a matrix that belongs to no estimator."""
+    return _as_floats(_as_numeric(X, None), finite, dtype, thread_count())
+
+
+def map_blocks(
+    estimator: Any,
+    X: DataLike,
+    compute: Callable[[Features], Result],
+    *,
+    row_bytes: int = 0,
+    finite: bool = True,
+    dtype: Any = None,
+) -> Result:
+    """Check that `estimator` is fitted, and apply `compute` to `X` in validated blocks of rows.
+
+    `compute` returns an array, or a tuple of arrays, with one entry for each row, and uses about
+    `row_bytes` of memory for each. Memory beyond the result is then bounded, whatever the size,
+    dtype and layout of `X`. The other options are those of `check_features`.
+    """
+    estimator._check_fitted()
+    X = _check_columns(estimator, X, reset=False)
+    threads = _threads_of(estimator)
+    n_rows = X.shape[0]
+    input_bytes = 8 * X.shape[1] if isinstance(X, np.ndarray) else 12 * X.nnz // n_rows + 8
+    step = max(BLOCK_BYTES // (input_bytes + row_bytes), 1)
+    if n_rows <= step:
+        return compute(_as_floats(X, finite, dtype, threads))
+
+    outputs: list[Array] = []
+    for begin in range(0, n_rows, step):
+        result = compute(_as_floats(X[begin : begin + step], finite, dtype, threads))
+        parts = result if isinstance(result, tuple) else (result,)
+        outputs = outputs or [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
+        for output, part in zip(outputs, parts, strict=True):
+            output[begin : begin + step] = part
+    return cast(Result, tuple(outputs) if isinstance(result, tuple) else outputs[0])
+
+
+def require_finite(X: Features, name: str = "X", threads: int = 1) -> None:
+    """Raise a ValueError that names the first NaN or infinity in an array of floats, if any."""
+    dense = isinstance(X, np.ndarray)
+    values = (X if dense else X.data[: X.nnz]).ravel()
+    if get_backend().arrays.all_finite(values, threads):
+        return
+    first = int(np.isfinite(values).argmin())
+    problem = "NaN" if np.isnan(values[first]) else f"infinity or a value too large for {X.dtype!r}"
+    # No row is named, because X may be one block of what the user passed.
+    place = (
+        f", in column {first % X.shape[1] if dense else X.indices[first]}" if X.ndim == 2 else ""
+    )
+    raise ValueError(f"Input {name} contains {problem}{place}. Drop or impute such values first.")
+
+
+def _threads_of(estimator: Any) -> int:
+    return thread_count(getattr(estimator, "n_jobs", None))
+
+
+def _check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
+    """Check the shape and names of `X`, leaving its values in whatever numeric form they have."""
+    numeric = _as_numeric(X, estimator) if isinstance(X, np.ndarray) or issparse(X) else None
+    if numeric is not None and "feature_names_in_" not in vars(estimator):
+        if reset:
+            estimator.n_features_in_ = numeric.shape[1]
+        if numeric.shape[1] == getattr(estimator, "n_features_in_", None):
+            return numeric
+    if numeric is None and not hasattr(X, "columns"):
+        X = numeric = _as_numeric(X, estimator)
+    # A frame's names come first: a missing column explains more than the NaN it leaves behind.
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return _as_numeric(X, estimator) if numeric is None else numeric
+
+
+def _as_numeric(X: DataLike, estimator: Any) -> Any:
+    if type(X) is np.memmap:
+        X = np.asarray(X)
+    elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("Input X has masked values. Drop or impute such values first.")
+    elif type(X) is not np.ndarray and issparse(X):
+        X = canonical_csr(X)
+    plain = type(X) is np.ndarray or issparse(X)
+    if plain and X.ndim == 2 and X.dtype.kind in "fiub" and 0 not in X.shape:
+        return X
+    X = check_array(
+        X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X"
+    )
+    if X.dtype.kind == "O":  # A list that holds None.
+        X = X.astype(np.float64)
+    if X.dtype.kind not in "fiub":
+        raise ValueError(f"X has dtype {X.dtype}; convert it to real numbers first.")
+    return canonical_csr(X) if issparse(X) else X
+
+
+def _as_floats(X: Any, finite: bool, dtype: Any, threads: int) -> Features:
+    if dtype is None:
+        dtype = _FLOAT32 if X.dtype.char == "f" else _FLOAT64
+    if X.dtype != dtype:
+        with np.errstate(over="ignore"):  # Reported as an infinity, by the check that follows.
+            X = X.astype(dtype, order="C") if isinstance(X, np.ndarray) else X.astype(dtype)
+    elif isinstance(X, np.ndarray) and not (X.flags.c_contiguous and X.flags.aligned):
+        X = get_backend().arrays.copy_to_rows(X, threads)
+    if finite:
+        require_finite(X, "X", threads)
+    return X
