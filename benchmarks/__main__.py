@@ -1,0 +1,35 @@
+"""Run benchmark suites and print the tables of ratios."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+
+
+def main() -> int:
+    suites = sorted(path.stem.removeprefix("bench_") for path in FOLDER.glob("bench_*.py"))
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="Other options go to pytest: -k=lidar picks cases, --only=cpp,peers picks "
+        "contestants, --seconds=2 times for longer, --benchmark-json=FILE keeps the results.",
+    )
+    parser.add_argument("suite", nargs="*", help=f"any of {', '.join(suites)} (default: all)")
+    known, options = parser.parse_known_args()
+    if unknown := set(known.suite) - set(suites):
+        parser.error(f"unknown suite {', '.join(sorted(unknown))}; choose from {', '.join(suites)}")
+    files = [str(FOLDER / f"bench_{suite}.py") for suite in known.suite or suites]
+    # These pin OpenBLAS to an older kernel, which would slow NumPy and the peers.
+    pins = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in pins}
+    quiet = ["-q", "--benchmark-quiet", "-Wdefault", "--disable-warnings", "--tb=short"]
+    return subprocess.call(
+        [sys.executable, "-m", "pytest", *quiet, *files, *options], env=environment
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
