@@ -12,10 +12,13 @@ from nearplane._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nearplane._config import show_config as show_config
+    from nearplane._files.models import load as load
+    from nearplane._files.models import save as save
 
 _SUBMODULES = ("batch", "diagnostics", "linear_model", "neighbors", "plot", "svm")
 _EXPORTS = {
     "_config": ("show_config",),
+    "_files.models": ("load", "save"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -1,0 +1,1 @@
+"""Model files, and the safe writing of any file."""
