@@ -21,21 +21,30 @@ Result = TypeVar("Result", bound=Array | tuple[Array, ...])
 
 
 def check_features(
-    estimator: Any, X: DataLike, *, reset: bool, finite: bool = True, dtype: Any = None
+    estimator: Any,
+    X: DataLike,
+    *,
+    reset: bool,
+    finite: bool = True,
+    dtype: Any = None,
+    any_layout: bool = False,
 ) -> Features:
     """Return all of `X` as C-contiguous floats or canonical CSR, copying only if it must.
 
     `reset` records the number and names of the columns on the estimator; otherwise they are
     compared with the record. float32 stays float32 and all else becomes float64, unless `dtype`
     says which. With `finite=False` the caller must call `require_finite` if its own pass over
-    `X` meets a NaN or an infinity.
+    `X` meets a NaN or an infinity. With `any_layout=True` a dense `X` keeps its strides.
     """
-    return _as_floats(_check_columns(estimator, X, reset), finite, dtype, _threads_of(estimator))
+    X = _check_columns(estimator, X, reset)
+    return _as_floats(X, finite, dtype, any_layout, _threads_of(estimator))
 
 
-def check_matrix(X: DataLike, *, finite: bool = True, dtype: Any = None) -> Features:
+def check_matrix(
+    X: DataLike, *, finite: bool = True, dtype: Any = None, any_layout: bool = False
+) -> Features:
     """`check_features` for a matrix that belongs to no estimator."""
-    return _as_floats(_as_numeric(X, None), finite, dtype, thread_count())
+    return _as_floats(_as_numeric(X, None), finite, dtype, any_layout, thread_count())
 
 
 def map_blocks(
@@ -46,6 +55,7 @@ def map_blocks(
     row_bytes: int = 0,
     finite: bool = True,
     dtype: Any = None,
+    any_layout: bool = False,
 ) -> Result:
     """Check that `estimator` is fitted, and apply `compute` to `X` in validated blocks of rows.
 
@@ -60,11 +70,11 @@ def map_blocks(
     input_bytes = 8 * X.shape[1] if isinstance(X, np.ndarray) else 12 * X.nnz // n_rows + 8
     step = max(BLOCK_BYTES // (input_bytes + row_bytes), 1)
     if n_rows <= step:
-        return compute(_as_floats(X, finite, dtype, threads))
+        return compute(_as_floats(X, finite, dtype, any_layout, threads))
 
     outputs: list[Array] = []
     for begin in range(0, n_rows, step):
-        result = compute(_as_floats(X[begin : begin + step], finite, dtype, threads))
+        result = compute(_as_floats(X[begin : begin + step], finite, dtype, any_layout, threads))
         parts = result if isinstance(result, tuple) else (result,)
         outputs = outputs or [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
         for output, part in zip(outputs, parts, strict=True):
@@ -126,13 +136,15 @@ def _as_numeric(X: DataLike, estimator: Any) -> Any:
     return canonical_csr(X) if issparse(X) else X
 
 
-def _as_floats(X: Any, finite: bool, dtype: Any, threads: int) -> Features:
+def _as_floats(X: Any, finite: bool, dtype: Any, any_layout: bool, threads: int) -> Features:
     if dtype is None:
         dtype = _FLOAT32 if X.dtype.char == "f" else _FLOAT64
     if X.dtype != dtype:
         with np.errstate(over="ignore"):  # Reported as an infinity, by the check that follows.
-            X = X.astype(dtype, order="C") if isinstance(X, np.ndarray) else X.astype(dtype)
-    elif isinstance(X, np.ndarray) and not (X.flags.c_contiguous and X.flags.aligned):
+            X = X.astype(dtype) if any_layout or issparse(X) else X.astype(dtype, order="C")
+    elif isinstance(X, np.ndarray) and not (
+        (any_layout or X.flags.c_contiguous) and X.flags.aligned
+    ):
         X = get_backend().arrays.copy_to_rows(X, threads)
     if finite:
         require_finite(X, "X", threads)
