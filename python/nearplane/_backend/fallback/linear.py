@@ -1,0 +1,204 @@
+"""Passes for linear models. Matrix products go to BLAS, one block of rows at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearplane._backend.contract.arrays import Csr, Rows
+from nearplane._backend.fallback.runtime import jit, parallel_blocks, read_only
+from nearplane._threads import single_threaded_blas
+from nearplane._types import Doubles, Indices
+
+_BLOCK_VALUES = 1 << 16
+# Partial sums are kept for this many parts of the rows, whatever the number of threads.
+_PARTS = 4
+_OUTPUTS_PER_PASS = 16
+
+
+def _as_matrix(X: Rows) -> Any:
+    if isinstance(X, Csr):
+        return sparse.csr_array(X[:3], shape=(len(X.offsets) - 1, X.n_cols))
+    return X
+
+
+def _block_rows(X: Any) -> int:
+    return max(_BLOCK_VALUES * X.shape[0] // max(X.size, X.shape[0], 1), 256)
+
+
+def _sum_blocks(X: Any, count: int, term: Callable[[slice], Any], threads: int) -> Any:
+    """The sum of `term` over consecutive blocks of `count` rows, in a fixed order."""
+    block = _block_rows(X)
+    part = max(-(-count // _PARTS), block)
+    sums = {}
+
+    def sum_part(begin: int, end: int) -> None:
+        starts = range(begin, end, block)
+        with np.errstate(all="ignore"):
+            sums[begin] = sum(term(slice(i, min(i + block, end))) for i in starts)
+
+    parallel_blocks(max(count, 1), part, sum_part, threads)
+    with np.errstate(all="ignore"):
+        return sum(sums[begin] for begin in sorted(sums))
+
+
+def _score_blocks(
+    X: Any, coef: Doubles, intercept: Doubles, use: Callable[[slice, Doubles], None], threads: int
+) -> bool:
+    if coef.size == 0 or intercept.shape != (len(coef),) or coef.shape[1:] != X.shape[1:]:
+        raise ValueError("coef_ or intercept_ has the wrong shape.")
+    by_feature = np.ascontiguousarray(coef.T)
+    finite = []
+
+    def score(begin: int, end: int) -> None:
+        with np.errstate(all="ignore"):
+            block = X[begin:end] @ by_feature + intercept
+        finite.append(np.isfinite(block).all())
+        use(slice(begin, end), block)
+
+    with single_threaded_blas():
+        parallel_blocks(X.shape[0], _block_rows(X), score, threads)
+    return all(finite)
+
+
+def scores(X: Rows, coef: Doubles, intercept: Doubles, threads: int) -> tuple[Doubles, bool]:
+    matrix = _as_matrix(X)
+    result = np.empty((matrix.shape[0], len(coef)))
+    return result, _score_blocks(matrix, coef, intercept, result.__setitem__, threads)
+
+
+def best_classes(X: Rows, coef: Doubles, intercept: Doubles, threads: int) -> tuple[Indices, bool]:
+    matrix = _as_matrix(X)
+    result = np.empty(matrix.shape[0], np.int64)
+
+    def choose(rows: slice, block: Doubles) -> None:
+        result[rows] = block[:, 0] > 0 if len(coef) == 1 else block.argmax(axis=1)
+
+    return result, _score_blocks(matrix, coef, intercept, choose, threads)
+
+
+def gram(
+    X: Rows,
+    targets: Doubles | None,
+    weights: Doubles | None,
+    subset: Indices | None,
+    shift: Doubles,
+    threads: int,
+) -> tuple[Doubles, Doubles]:
+    matrix = _as_matrix(X)
+    n_rows, width = matrix.shape
+    values = np.empty((n_rows, 0)) if targets is None else targets
+
+    def products(positions: slice) -> Doubles:
+        """The first d + 1 columns of Z' W Z for a block, and its diagonal as one more."""
+        rows = positions if subset is None else subset[positions]
+        rest = values[rows] - shift[width:]
+        rest = np.column_stack([np.ones(len(rest)), rest])
+        block = matrix[rows] if isinstance(X, Csr) else matrix[rows] - shift[:width]
+        if weights is not None:
+            scales = np.sqrt(weights[rows])[:, None]
+            block, rest = block * scales, rest * scales
+        block = block.astype(np.float64, copy=False)
+        square, border = block.T @ block, rest.T @ block
+        result = np.zeros((width + len(border), width + 2))
+        result[:width, :width] = square.toarray() if isinstance(X, Csr) else square
+        result[:width, width], result[width:, :width] = border[0], border
+        result[width:, width], result[width:, -1] = rest[:, 0] @ rest, (rest * rest).sum(axis=0)
+        return result
+
+    with single_threaded_blas():
+        total = _sum_blocks(matrix, n_rows if subset is None else len(subset), products, threads)
+    return np.ascontiguousarray(total[:, :-1]), total[width + 1 :, -1].copy()
+
+
+# An extended number is a pair of floats, high and low, that stands for their sum.
+
+
+@jit
+def _add(a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
+    """Knuth's two-sum."""
+    total = a + b
+    taken = total - a
+    return total, a_low + (((a - (total - taken)) + (b - taken)) + b_low)
+
+
+@jit
+def _multiply(x: float, b: float, b_low: float) -> tuple[float, float]:
+    """Dekker's exact product, which splits each factor into halves."""
+    x_scaled, b_scaled, product = x * 134217729.0, b * 134217729.0, x * b
+    x1, b1 = x_scaled - (x_scaled - x), b_scaled - (b_scaled - b)
+    x2, b2 = x - x1, b - b1
+    return product, (x1 * b1 - product) + x1 * b2 + x2 * b1 + x2 * b2 + x * b_low
+
+
+@jit
+def _add_residual_products(
+    columns: Doubles,
+    targets: Doubles,
+    weights: Doubles,
+    high: Doubles,
+    low: Doubles,
+    sums: Doubles,
+) -> None:
+    """Add to the extended `sums`, one for each column and each position in the block."""
+    width, count = columns.shape
+    r, r_low = targets.copy(), np.zeros(count)
+    for j in range(width):
+        for i in range(count):
+            term, term_low = _multiply(columns[j, i], -high[j], -low[j])
+            r[i], r_low[i] = _add(r[i], r_low[i], term, term_low)
+    for i in range(count):
+        residual, residual_low = _add(r[i], 0.0, r_low[i], 0.0)
+        r[i], r_low[i] = _multiply(weights[i], residual, residual_low)
+        sums[0, width, i] += r[i] * residual
+    for j in range(width):
+        total, total_low = sums[0, j], sums[1, j]
+        for i in range(count):
+            term, term_low = _multiply(columns[j, i], r[i], r_low[i])
+            total[i], total_low[i] = _add(total[i], total_low[i], term, term_low)
+
+
+@jit
+def _round_shifted(sums: Doubles, shift: Doubles) -> Doubles:
+    width = len(shift)
+    totals = np.zeros((width + 2, 2))
+    for j in range(width + 2):
+        high = low = 0.0
+        for i in range(sums.shape[2]):
+            high, low = _add(high, low, sums[0, j, i], sums[1, j, i])
+        totals[j, 0], totals[j, 1] = _add(high, 0.0, low, 0.0)
+    for j in range(width):
+        term, term_low = _multiply(-shift[j], totals[width, 0], totals[width, 1])
+        totals[j, 0], totals[j, 1] = _add(totals[j, 0], totals[j, 1], term, term_low)
+    return totals[:, 0] + totals[:, 1]
+
+
+def residual_products(
+    X: Rows,
+    targets: Doubles | None,
+    weights: Doubles | None,
+    high: Doubles,
+    low: Doubles,
+    shift: Doubles,
+    threads: int,
+) -> Doubles:
+    matrix = _as_matrix(X)
+    n_rows, width = matrix.shape
+    block = min(max(_BLOCK_VALUES // (width + 1), 64), n_rows)
+    result = np.empty((len(high), width + 2))
+    for first in range(0, len(high), _OUTPUTS_PER_PASS):
+        outputs = range(first, min(first + _OUTPUTS_PER_PASS, len(high)))
+        sums = np.zeros((len(outputs), 2, width + 2, block))
+        for begin in range(0, n_rows, block):
+            rows, count = slice(begin, begin + block), min(block, n_rows - begin)
+            columns = np.ones((width + 1, count))
+            columns[:-1] = (matrix[rows].toarray() if isinstance(X, Csr) else matrix[rows]).T
+            scales = np.ones(count) if weights is None else weights[rows].copy()
+            for c in outputs:
+                y = np.zeros(count)
+                if targets is not None and c < targets.shape[1]:
+                    y[:] = targets[rows, c]
+                _add_residual_products(columns, y, scales, high[c], low[c], sums[c - first])
+        result[outputs] = [_round_shifted(output, read_only(shift)) for output in sums]
+    return result

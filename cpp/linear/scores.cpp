@@ -1,0 +1,164 @@
+#include "linear/scores.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/buffer.hpp"
+#include "simd/array_kernels.hpp"
+
+namespace nearplane {
+namespace {
+
+// Multiplications in a task: enough to repay waking a thread.
+constexpr Index kTaskProducts = 1 << 18;
+// Doubles in a block of rows with its scores, which should stay in the first-level cache.
+constexpr Index kBlockDoubles = 3072;
+
+// Scores blocks of rows into a matrix that has one row for each output.
+template <class Rows>
+class Scorer;
+
+template <>
+class Scorer<DenseView> {
+ public:
+  Scorer(const DenseView& X, const LinearModel& model) : X_(X), model_(model) {}
+
+  Index values_per_row() const { return X_.cols; }
+  Index scratch_per_row() const {
+    return X_.col_stride == 1 ? 0 : round_up(X_.cols, kScorePadding);
+  }
+  void score(Index begin, Index end, double* scratch, Matrix<double> scores) const {
+    const DenseView next = X_.slice(end, std::min(X_.rows, 2 * end - begin));
+    kernels_.score_block(X_.slice(begin, end), next, model_, scratch, scores);
+  }
+
+ private:
+  const DenseView& X_;
+  const LinearModel& model_;
+  const ScoreKernels& kernels_ = simd::kernels<ScoreKernels>();
+};
+
+template <class T>
+class Scorer<Csr<T>> {
+ public:
+  Scorer(const Csr<T>& X, const LinearModel& model)
+      : X_(X), model_(model), stride_(round_up(model.coef.rows, kGroup)) {
+    // Given enough entries, it pays to put the coefficients of each feature side by side.
+    if (model.coef.rows == 1 || X.size() < 2 * X.cols) return;
+    by_feature_ = Buffer<double>(X.cols * stride_);
+    for (Index j = 0; j < X.cols; ++j) {
+      for (Index c = 0; c < stride_; ++c) {
+        by_feature_[j * stride_ + c] = c < model.coef.rows ? model.coef(c, j) : 0;
+      }
+    }
+  }
+
+  Index values_per_row() const { return 1 + X_.size() / X_.rows; }
+  Index scratch_per_row() const { return 0; }
+  void score(Index begin, Index end, double*, Matrix<double> scores) const {
+    for (Index i = begin; i < end; ++i) {
+      const auto store = [&](Index c, double sum) {
+        scores(c, i - begin) = sum + model_.intercept[c];
+      };
+      by_feature_.size() > 0 ? sum_in_groups(X_.row(i), store) : sum_singly(X_.row(i), store);
+    }
+  }
+
+ private:
+  static constexpr Index kGroup = 8;
+
+  void sum_singly(SparseRow<T> row, const auto& store) const {
+    for (Index c = 0; c < model_.coef.rows; ++c) {
+      const double* coef = model_.coef.row(c);
+      double sum = 0;
+      for (Index p = 0; p < row.size; ++p) sum += row.values[p] * coef[row.columns[p]];
+      store(c, sum);
+    }
+  }
+
+  void sum_in_groups(SparseRow<T> row, const auto& store) const {
+    for (Index first = 0; first < model_.coef.rows; first += kGroup) {
+      double sums[kGroup] = {};
+      for (Index p = 0; p < row.size; ++p) {
+        const double* coef = &by_feature_[row.columns[p] * stride_ + first];
+        for (Index c = 0; c < kGroup; ++c) sums[c] += row.values[p] * coef[c];
+      }
+      const Index count = std::min(kGroup, model_.coef.rows - first);
+      for (Index c = 0; c < count; ++c) store(first + c, sums[c]);
+    }
+  }
+
+  const Csr<T>& X_;
+  const LinearModel& model_;
+  Index stride_;
+  Buffer<double> by_feature_;
+};
+
+// Calls use(first_row, n_rows, scores) on the scores of every block of rows.
+template <class Rows, class Use>
+bool score_blocks(Context& context, const Rows& X, const LinearModel& model, const Use& use) {
+  if (X.rows == 0) return true;
+  const Scorer<Rows> scorer(X, model);
+  const Index outputs = model.coef.rows, values = scorer.values_per_row();
+  // Scattered rows are read a column at a time, which needs several cache lines of each.
+  const Index fewest = scorer.scratch_per_row() > 0 ? 8 * kScorePadding : kScorePadding;
+  const Index wanted = std::max(fewest, kBlockDoubles / (values + outputs));
+  const Index block = round_up(std::min(wanted, X.rows), kScorePadding);
+  const Index task = round_up(1 + kTaskProducts / ((values + 8) * outputs), 4 * block);
+  const auto all_finite = simd::kernels<ArrayKernels<double>>().all_finite;
+  std::atomic<bool> finite{true};
+  context.parallel_blocks(X.rows, task, [&](Index begin, Index end, int) {
+    Buffer<double> memory(block * (outputs + scorer.scratch_per_row()));
+    const Matrix<double> scores{memory.data(), outputs, block};
+    for (Index first = begin; first < end; first += block) {
+      const Index count = std::min(block, end - first);
+      if (count < block) std::fill_n(scores.data, scores.size(), 0.0);
+      scorer.score(first, first + count, memory.data() + scores.size(), scores);
+      if (!all_finite(scores.data, scores.size())) finite = false;
+      use(first, count, scores);
+    }
+  });
+  return finite;
+}
+
+// Overwrites the first row of `scores` with the highest of each column.
+void choose_classes(Matrix<double> scores, Index count, Index* classes) {
+  double* highest = scores.row(0);
+  for (Index i = 0; i < count; ++i) classes[i] = scores.rows == 1 && highest[i] > 0;
+  for (Index c = 1; c < scores.rows; ++c) {
+    const double* row = scores.row(c);
+    for (Index i = 0; i < count; ++i) {
+      classes[i] = std::max(classes[i], c * (row[i] > highest[i]));
+      highest[i] = std::max(highest[i], row[i]);
+    }
+  }
+}
+
+}  // namespace
+
+template <class Rows>
+bool linear_scores(Context& context, const Rows& X, const LinearModel& model,
+                   Matrix<double> scores) {
+  return score_blocks(context, X, model, [&](Index first, Index count, Matrix<double> block) {
+    for (Index c = 0; c < block.rows; ++c) {
+      for (Index i = 0; i < count; ++i) scores(first + i, c) = block(c, i);
+    }
+  });
+}
+
+template <class Rows>
+bool best_classes(Context& context, const Rows& X, const LinearModel& model,
+                  std::span<Index> classes) {
+  return score_blocks(context, X, model, [&](Index first, Index count, Matrix<double> block) {
+    choose_classes(block, count, &classes[first]);
+  });
+}
+
+template bool linear_scores(Context&, const DenseView&, const LinearModel&, Matrix<double>);
+template bool linear_scores(Context&, const Csr<float>&, const LinearModel&, Matrix<double>);
+template bool linear_scores(Context&, const Csr<double>&, const LinearModel&, Matrix<double>);
+template bool best_classes(Context&, const DenseView&, const LinearModel&, std::span<Index>);
+template bool best_classes(Context&, const Csr<float>&, const LinearModel&, std::span<Index>);
+template bool best_classes(Context&, const Csr<double>&, const LinearModel&, std::span<Index>);
+
+}  // namespace nearplane

@@ -1,0 +1,140 @@
+#include "simd/residual_kernels.hpp"
+
+#include "linear/extended.hpp"
+#include "simd/dense_reader.hpp"
+
+namespace nearplane::NEARPLANE_ISA {
+namespace {
+
+constexpr Index kBlockRows = ResidualTask::kBlockRows;
+// Independent sums in flight, enough to hide the latency of a two-sum.
+constexpr Index kVectors = 4;
+
+template <class V>
+[[gnu::always_inline]] inline Extended<V> multiply(V x, const Extended<V>& factor) {
+#if defined(__FMA__) || defined(__aarch64__)
+  const V product = x * factor.high;
+  return {product, xsimd::fma(x, factor.low, xsimd::fma(x, factor.high, -product))};
+#else
+  const Extended<V> product = split_product(x, factor.high);
+  return {product.high, product.low + x * factor.low};
+#endif
+}
+
+double target(const ResidualProblem& problem, Index row, Index output) {
+  return output < problem.targets.cols ? problem.targets(row, output) : 0.0;
+}
+
+// Adds term(v) for each of the kVectors vectors of rows.
+template <class Term>
+[[gnu::always_inline]] inline void accumulate(LaneSums& sums, const Term& term) {
+  Extended<Doubles> sum{load(sums.high), load(sums.low)};
+#pragma GCC unroll 4
+  for (Index v = 0; v < kVectors; ++v) sum.add(term(v));
+  sum.high.store_aligned(sums.high);
+  sum.low.store_aligned(sums.low);
+}
+
+// kVectors vectors of rows. Feature j is at columns[j * kBlockRows].
+void add_tile(const double* columns, const double* targets, const double* weights,
+              const double* high, const double* low, Index width, Lookahead& lookahead,
+              LaneSums* sums) {
+  const auto feature = [&](Index j, Index v) {
+    return Doubles::load_aligned(columns + j * kBlockRows + v * kDoubles);
+  };
+  Extended<Doubles> residuals[kVectors], weighted[kVectors];
+  for (Index v = 0; v < kVectors; ++v) {
+    residuals[v] = {load(targets + v * kDoubles), 0.0};
+    residuals[v].add({-high[width], -low[width]});
+  }
+  Lookahead ahead = lookahead;
+  for (Index j = 0; j < width; ++j) {
+    ahead.step();
+    ahead.step();
+    const Extended<Doubles> factor{-high[j], -low[j]};
+#pragma GCC unroll 4
+    for (Index v = 0; v < kVectors; ++v) residuals[v].add(multiply(feature(j, v), factor));
+  }
+  for (Index v = 0; v < kVectors; ++v) {
+    residuals[v] = residuals[v].normalized();
+    weighted[v] = multiply(load(weights + v * kDoubles), residuals[v]);
+  }
+  accumulate(sums[width], [&](Index v) { return weighted[v]; });
+  accumulate(sums[width + 1],
+             [&](Index v) { return Extended<Doubles>{weighted[v].high * residuals[v].high, 0.0}; });
+  for (Index j = 0; j < width; ++j) {
+    ahead.step();
+    ahead.step();
+    accumulate(sums[j], [&](Index v) { return multiply(feature(j, v), weighted[v]); });
+  }
+  lookahead = ahead;
+}
+
+// Lanes run along the rows, which spares every row an extended sum across lanes.
+void add_dense_rows(const DenseView& X, const ResidualProblem& problem, const ResidualTask& task) {
+  double* const columns = task.scratch;
+  for (Index first = task.begin; first < task.end; first += kBlockRows) {
+    const Index stop = std::min(task.end, first + kBlockRows), count = stop - first;
+    if (count < kBlockRows) std::fill_n(columns, X.cols * kBlockRows, 0.0);
+    read_vectors(X.slice(first, stop).transposed(), [=](Index j, Index i, Doubles values) {
+      values.store_aligned(columns + j * kBlockRows + i);
+    });
+    double weights[kBlockRows] = {}, targets[kBlockRows] = {};
+    for (Index i = 0; i < count; ++i) {
+      weights[i] = problem.weights.empty() ? 1.0 : problem.weights[first + i];
+    }
+    const Index later = std::min(X.rows, stop + kBlockRows);
+    Lookahead ahead(X.slice(later, std::min(X.rows, later + kBlockRows)));
+    for (Index c = 0; c < task.sums.rows; ++c) {
+      const Index output = task.first_output + c;
+      for (Index i = 0; i < count; ++i) targets[i] = target(problem, first + i, output);
+      for (Index i = 0; i < count; i += kVectors * kDoubles) {
+        add_tile(columns + i, targets + i, weights + i, problem.high.row(output),
+                 problem.low.row(output), X.cols, ahead, task.sums.row(c));
+      }
+    }
+  }
+}
+
+void add_to_first_lane(LaneSums& sums, const Extended<double>& term) {
+  Extended<double> sum{sums.high[0], sums.low[0]};
+  sum.add(term);
+  sums.high[0] = sum.high;
+  sums.low[0] = sum.low;
+}
+
+template <class T>
+void add_sparse_rows(const Csr<T>& X, const ResidualProblem& problem, const ResidualTask& task) {
+  for (Index c = 0; c < task.sums.rows; ++c) {
+    const Index output = task.first_output + c;
+    const double *high = problem.high.row(output), *low = problem.low.row(output);
+    LaneSums* sums = task.sums.row(c);
+    for (Index i = task.begin; i < task.end; ++i) {
+      const SparseRow<T> row = X.row(i);
+      Extended<double> residual{target(problem, i, output), 0.0};
+      residual.add({-high[X.cols], -low[X.cols]});
+      for (Index p = 0; p < row.size; ++p) {
+        const Index j = row.columns[p];
+        residual.add(multiply<double>(-row.values[p], {high[j], low[j]}));
+      }
+      residual = residual.normalized();
+      const auto weighted = multiply(problem.weights.empty() ? 1.0 : problem.weights[i], residual);
+      add_to_first_lane(sums[X.cols], weighted);
+      add_to_first_lane(sums[X.cols + 1], {weighted.high * residual.high, 0.0});
+      for (Index p = 0; p < row.size; ++p) {
+        add_to_first_lane(sums[row.columns[p]], multiply<double>(row.values[p], weighted));
+      }
+    }
+  }
+}
+
+constexpr ResidualKernels<DenseView> kDenseKernels{.add_rows = add_dense_rows};
+template <class T>
+constexpr ResidualKernels<Csr<T>> kSparseKernels{.add_rows = add_sparse_rows<T>};
+
+}  // namespace
+}  // namespace nearplane::NEARPLANE_ISA
+
+NEARPLANE_EXPORT_KERNELS(kDenseKernels)
+NEARPLANE_EXPORT_KERNELS(kSparseKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kSparseKernels<double>)

@@ -1,0 +1,91 @@
+#include "simd/score_kernels.hpp"
+
+#include "simd/dense_reader.hpp"
+
+namespace nearplane::NEARPLANE_ISA {
+namespace {
+
+// A tile is kDoubles rows by up to three outputs, whose sums fill three quarters of the registers.
+constexpr Index kTileOutputs = 3;
+constexpr Index kPrefetchBytes = 3072;
+
+template <class T>
+struct RowTile {
+  const T* rows[kDoubles];
+  Index prefetch_offset;
+};
+
+template <Index kOutputs, class T>
+void score_tile(const RowTile<T>& tile, const LinearModel& model, Index first_output,
+                double* scores, Index scores_stride) {
+  const Index width = model.coef.cols;
+  const double* coef = model.coef.row(first_output);
+  Doubles sums[kOutputs][kDoubles];
+  for (auto& output : sums) std::fill_n(output, kDoubles, Doubles(0.0));
+  const auto add_products = [&](Index j, auto read) __attribute__((always_inline)) {
+    Doubles weights[kOutputs];
+    for (Index c = 0; c < kOutputs; ++c) weights[c] = read(coef + c * width + j);
+    if (first_output == 0) {
+      for (const T* row : tile.rows) __builtin_prefetch(row + j + tile.prefetch_offset);
+    }
+#pragma GCC unroll 8
+    for (Index r = 0; r < kDoubles; ++r) {
+      const Doubles x = read(tile.rows[r] + j);
+      for (Index c = 0; c < kOutputs; ++c) sums[c][r] = xsimd::fma(x, weights[c], sums[c][r]);
+    }
+  };
+  Index j = 0;
+  for (; j + kDoubles <= width; j += kDoubles) {
+    add_products(j, [](const auto* from) { return load_as_double(from); });
+  }
+  if (const Index rest = width - j; rest > 0) {
+    add_products(j, [rest](const auto* from) { return load_first_as_double(from, rest); });
+  }
+#pragma GCC unroll 3
+  for (Index c = 0; c < kOutputs; ++c) {
+    const Doubles total = xsimd::haddp(sums[c]) + model.intercept[first_output + c];
+    total.store_unaligned(scores + (first_output + c) * scores_stride);
+  }
+}
+
+template <class T>
+void score_rows(const T* data, Index n_rows, Index stride, const LinearModel& model,
+                Matrix<double> scores) {
+  RowTile<T> tile;
+  tile.prefetch_offset = std::max<Index>(kDoubles * stride, kPrefetchBytes / sizeof(T));
+  for (Index i = 0; i < n_rows; i += kDoubles) {
+    // A short tile repeats its last row.
+    for (Index r = 0; r < kDoubles; ++r) tile.rows[r] = data + std::min(i + r, n_rows - 1) * stride;
+    Index c = 0;
+    for (; c + kTileOutputs <= scores.rows; c += kTileOutputs) {
+      score_tile<kTileOutputs>(tile, model, c, scores.data + i, scores.cols);
+    }
+    if (scores.rows - c == 2) score_tile<2>(tile, model, c, scores.data + i, scores.cols);
+    if (scores.rows - c == 1) score_tile<1>(tile, model, c, scores.data + i, scores.cols);
+  }
+}
+
+void score_block(const DenseView& block, const DenseView& next, const LinearModel& model,
+                 double* scratch, Matrix<double> scores) {
+  if (block.col_stride != 1) {
+    const Index stride = round_up(block.cols, kDoubles);
+    read_vectors(block, [=, ahead = Lookahead(next)](Index i, Index j, Doubles values) mutable {
+      ahead.step();
+      values.store_aligned(scratch + i * stride + j);
+    });
+    score_rows(scratch, block.rows, stride, model, scores);
+  } else if (block.holds_floats()) {
+    const auto* data = reinterpret_cast<const float*>(block.data);
+    score_rows(data, block.rows, block.row_stride, model, scores);
+  } else {
+    const auto* data = reinterpret_cast<const double*>(block.data);
+    score_rows(data, block.rows, block.row_stride, model, scores);
+  }
+}
+
+constexpr ScoreKernels kScoreKernels{.score_block = score_block};
+
+}  // namespace
+}  // namespace nearplane::NEARPLANE_ISA
+
+NEARPLANE_EXPORT_KERNELS(kScoreKernels)

@@ -1,0 +1,25 @@
+// The products of a block of dense rows with the rows of a coefficient matrix.
+#pragma once
+
+#include "linear/dense_view.hpp"
+#include "simd/dispatch.hpp"
+
+namespace nearplane {
+
+// Blocks of scores, and copies of rows, are padded to the widest vector.
+inline constexpr Index kScorePadding = 8;
+
+struct LinearModel {
+  Matrix<const double> coef;
+  const double* intercept;
+};
+
+struct ScoreKernels {
+  // Fills `scores`, which has a row for each output and a column for each row of `block`.
+  // A block whose rows are not contiguous is first copied to `scratch`, while `next` is fetched.
+  // A score's bits depend on neither the layout nor the other rows.
+  void (*score_block)(const DenseView& block, const DenseView& next, const LinearModel& model,
+                      double* scratch, Matrix<double> scores);
+};
+
+}  // namespace nearplane
