@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import threadpoolctl
 
@@ -60,23 +60,52 @@ class _Controller(threadpoolctl.LibController):
 threadpoolctl.register(_Controller)
 
 
+class _BlasSetting(NamedTuple):
+    """The thread count of one BLAS library, for the calling thread or the whole process."""
+
+    read: Callable[[], int]
+    write: Callable[[int], object]
+    per_thread: bool
+
+
+def _blas_setting(library: Any) -> _BlasSetting:
+    if library.internal_api == "openblas" and library.threading_layer != "openmp":
+        # threadpoolctl lets only the first thread that sets this change it again, but here the
+        # thread that restores it is whichever finishes last. So this calls OpenBLAS itself.
+        getter = next(name for name in library.check_symbols if hasattr(library.dynlib, name))
+        setter = getattr(library.dynlib, getter.replace("_get_", "_set_"))
+        return _BlasSetting(library.get_num_threads, setter, per_thread=False)
+    per_thread = library.internal_api in ("mkl", "openblas")
+    return _BlasSetting(library.get_num_threads, library.set_num_threads, per_thread)
+
+
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_settings(per_thread: bool) -> list[_BlasSetting]:
     import scipy.linalg  # noqa: F401 - SciPy's BLAS must be loaded before it can be found.
 
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    return [s for s in map(_blas_setting, libraries) if s.per_thread == per_thread]
+
+
+def _limit_blas(per_thread: bool) -> ExitStack:
+    """Set one thread; closing the result restores the earlier counts."""
+    undo = ExitStack()
+    for setting in _blas_settings(per_thread):
+        if (before := setting.read()) != 1:
+            undo.callback(setting.write, before)
+            setting.write(1)
+    return undo
 
 
 _blas_lock = threading.Lock()
 _blas_users: list[int] = []
-_blas_threads_before: list[int] = []
+_blas_undo = ExitStack()
 
 
 def _leave_blas_limit(thread: int) -> None:
     _blas_users.remove(thread)
     if not _blas_users:
-        for library, threads in zip(_blas_libraries(), _blas_threads_before, strict=True):
-            library.set_num_threads(threads)
+        _blas_undo.close()
 
 
 @contextmanager
@@ -84,17 +113,15 @@ def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS and LAPACK to one thread; may be nested and used from several threads.
 
     Their results change with the thread count, and their threads spin for 100 ms afterwards, on
-    the cores that ours need. The setting is process-wide, so the last user to leave restores it.
+    the cores that ours need. Where the setting is process-wide, the last user restores it.
     """
-    libraries = _blas_libraries()
     with _blas_lock:
         if not _blas_users:
-            _blas_threads_before[:] = [library.get_num_threads() for library in libraries]
-            for library in libraries:
-                library.set_num_threads(1)
+            _blas_undo.push(_limit_blas(per_thread=False))
         _blas_users.append(threading.get_ident())
     try:
-        yield
+        with _limit_blas(per_thread=True):
+            yield
     finally:
         with _blas_lock:
             _leave_blas_limit(threading.get_ident())

@@ -1,0 +1,173 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from nearplane._base import Estimator, fit_method
+from nearplane._validation import (
+    check_features,
+    check_matrix,
+    check_sample_weight,
+    class_weights,
+    encode_labels,
+    features,
+    map_blocks,
+)
+from nearplane._validation.parameters import NONE, integer, one_of, real
+
+
+class Recorder(Estimator):
+    @fit_method
+    def fit(self, X):
+        check_features(self, X, reset=True)
+        return self
+
+
+RARE_LAST = np.r_[np.zeros(5000, int), 1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([True, False, True]),
+        np.array([-128, 127, 5], np.int8),
+        np.array([3, 2**63 + 5, 3], np.uint64),
+        np.array([-1.0, 1.0, -0.0, 0.0]),
+        np.array([1e300, 2.0]),
+        np.array([7, 7]),
+        RARE_LAST * 10**12,
+        np.array(["b", "007", "NA"])[RARE_LAST],
+        np.array(["b", "nan", "a"], dtype=object)[RARE_LAST],
+        np.array([b"x", b"y", b"x"]),
+        np.array(["2020-01-02", "2020-01-01"], "datetime64[D]"),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_labels_are_coded_as_by_sorting(labels):
+    classes, codes = encode_labels(labels, len(labels))
+    expected_classes, expected_codes = np.unique(labels, return_inverse=True)
+    np.testing.assert_array_equal(classes, expected_classes, strict=True)
+    np.testing.assert_array_equal(codes, expected_codes)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([0.5, 1.0], "Unknown label type: continuous"),
+        ([np.nan, 1.0], "y contains NaN"),
+        ([np.inf, 1.0], "y contains infinity"),
+        (["a", None], "y contains NaN or None"),
+        (pd.Series(["a", None], dtype="string"), "y contains NaN or None"),
+        (np.array(["a", 1], dtype=object), "holds int and str"),
+        ([[0, 1], [1, 0]], "1d array"),
+        ([0, 1, 1], "inconsistent numbers of samples"),
+        (None, "requires y"),
+    ],
+)
+def test_bad_labels_are_named(labels, message):
+    with pytest.raises(ValueError, match=message):
+        encode_labels(labels, 2)
+
+
+def test_clean_arrays_are_not_copied():
+    for dtype in (np.float32, np.float64):
+        X = np.ones((3, 2), dtype)
+        assert check_matrix(X) is X
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">f8", np.float16, np.longdouble, bool, np.uint8, object])
+def test_other_dtypes_become_native_floats(dtype):
+    X = check_matrix(np.eye(2).astype(dtype))
+    assert X.dtype == (np.float32 if dtype == ">f4" else np.float64)
+    np.testing.assert_array_equal(X, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([[1.0, np.nan]], "NaN, in column 1"),
+        ([[None, 1.0]], "NaN, in column 0"),
+        (sparse.csr_array([[0, 0, np.inf]]), "infinity .* column 2"),
+        (pd.DataFrame({"a": pd.array([1, None], "Int64")}), "NaN"),
+        (np.ma.array([[1.0, 2.0]], mask=[[0, 1]]), "masked"),
+        (np.array([["2020-01-01"]], "datetime64[D]"), "real numbers"),
+        (np.ones((1, 1), complex), "Complex"),
+        ([["a"]], "strings"),
+    ],
+)
+def test_bad_features_are_named(X, message):
+    with pytest.raises(ValueError, match=message):
+        check_matrix(X)
+
+
+def test_repeated_sparse_entries_are_summed_in_a_copy():
+    X = sparse.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3]), shape=(1, 2))
+    assert check_matrix(X).data.tolist() == [2, 5]
+    assert X.data.tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr", "coo"])
+@pytest.mark.parametrize("index", [-1, 3, 2**30])
+def test_sparse_indices_out_of_range_are_refused(form, index):
+    X = sparse.csr_array(np.eye(3)).asformat(form)
+    (X.col if form == "coo" else X.indices)[-1] = index
+    with pytest.raises(ValueError, match="malformed"):
+        check_matrix(X)
+
+
+@pytest.mark.parametrize("convert", [np.asfortranarray, sparse.csr_array, pd.DataFrame])
+def test_blocks_give_the_result_of_one_pass(monkeypatch, convert):
+    monkeypatch.setattr(features, "BLOCK_BYTES", 200)
+    X = np.arange(150, dtype=np.uint8).reshape(50, 3)
+    sizes = []
+
+    def compute(block):
+        sizes.append(block.shape[0])
+        return block @ np.ones(3), block @ np.eye(3)
+
+    sums, copy = map_blocks(Recorder().fit(X), convert(X), compute)
+    np.testing.assert_array_equal(sums, X.sum(axis=1))
+    np.testing.assert_array_equal(copy, X)
+    assert max(sizes) <= 8
+
+
+def test_a_failed_fit_leaves_the_estimator_as_it_was():
+    model = Recorder().fit(pd.DataFrame({"u": [1.0]}))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([[1.0, np.nan]])
+    assert (model.n_features_in_, list(model.feature_names_in_)) == (1, ["u"])
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, -1], "Negative"), ([0, 0], "non-zero"), ([1, np.nan], "NaN"), ([1], "expected")],
+)
+def test_bad_sample_weights_are_named(weights, message):
+    with pytest.raises(ValueError, match=message):
+        check_sample_weight(weights, 2)
+
+
+def test_balanced_class_weights_count_weighted_rows():
+    weights = class_weights("balanced", np.arange(3), np.arange(3), np.array([1.0, 3.0, 0.0]))
+    np.testing.assert_allclose(weights, [2, 2 / 3, 0])
+
+
+def test_a_misspelt_class_is_refused():
+    with pytest.raises(ValueError, match="are not in class_weight"):
+        class_weights({"Yes": 2}, np.array(["no", "yes"]), np.arange(2))
+
+
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"),
+    [
+        (real(0), [1, 1e-300, np.float32(2)], [0, np.inf, np.nan, "1", None]),
+        (real(0, ends="(]"), [np.inf], [0]),
+        (integer(1) | NONE, [1, np.int8(3), None], [0, 1.0, 2**63]),
+        (one_of("a"), ["a"], ["A", ["a"]]),
+    ],
+)
+def test_parameter_rules(rule, good, bad):
+    assert all(rule.accepts(value) for value in good)
+    for value in bad:
+        with pytest.raises(ValueError, match="The 'x' parameter of Model must be"):
+            rule.check(value, "x", "Model")
