@@ -36,15 +36,15 @@ def check_features(
     says which. With `finite=False` the caller must call `require_finite` if its own pass over
     `X` meets a NaN or an infinity. With `any_layout=True` a dense `X` keeps its strides.
     """
-    X = _check_columns(estimator, X, reset)
-    return _as_floats(X, finite, dtype, any_layout, _threads_of(estimator))
+    X = check_columns(estimator, X, reset)
+    return as_floats(X, finite, dtype, any_layout, _threads_of(estimator))
 
 
 def check_matrix(
     X: DataLike, *, finite: bool = True, dtype: Any = None, any_layout: bool = False
 ) -> Features:
     """`check_features` for a matrix that belongs to no estimator."""
-    return _as_floats(_as_numeric(X, None), finite, dtype, any_layout, thread_count())
+    return as_floats(as_numeric(X, None), finite, dtype, any_layout, thread_count())
 
 
 def map_blocks(
@@ -64,22 +64,27 @@ def map_blocks(
     dtype and layout of `X`. The other options are those of `check_features`.
     """
     estimator._check_fitted()
-    X = _check_columns(estimator, X, reset=False)
+    X = check_columns(estimator, X, reset=False)
     threads = _threads_of(estimator)
     n_rows = X.shape[0]
-    input_bytes = 8 * X.shape[1] if isinstance(X, np.ndarray) else 12 * X.nnz // n_rows + 8
-    step = max(BLOCK_BYTES // (input_bytes + row_bytes), 1)
+    step = rows_per_block(X, row_bytes)
     if n_rows <= step:
-        return compute(_as_floats(X, finite, dtype, any_layout, threads))
+        return compute(as_floats(X, finite, dtype, any_layout, threads))
 
     outputs: list[Array] = []
     for begin in range(0, n_rows, step):
-        result = compute(_as_floats(X[begin : begin + step], finite, dtype, any_layout, threads))
+        result = compute(as_floats(X[begin : begin + step], finite, dtype, any_layout, threads))
         parts = result if isinstance(result, tuple) else (result,)
         outputs = outputs or [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts]
         for output, part in zip(outputs, parts, strict=True):
             output[begin : begin + step] = part
     return cast(Result, tuple(outputs) if isinstance(result, tuple) else outputs[0])
+
+
+def rows_per_block(X: Any, row_bytes: int) -> int:
+    """How many rows fit the scratch memory, as floats and with `row_bytes` more for each."""
+    input_bytes = 8 * X.shape[1] if isinstance(X, np.ndarray) else 12 * X.nnz // X.shape[0] + 8
+    return max(BLOCK_BYTES // (input_bytes + row_bytes), 1)
 
 
 def require_finite(X: Features, name: str = "X", threads: int = 1) -> None:
@@ -101,22 +106,22 @@ def _threads_of(estimator: Any) -> int:
     return thread_count(getattr(estimator, "n_jobs", None))
 
 
-def _check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
+def check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
     """Check the shape and names of `X`, leaving its values in whatever numeric form they have."""
-    numeric = _as_numeric(X, estimator) if isinstance(X, np.ndarray) or issparse(X) else None
+    numeric = as_numeric(X, estimator) if isinstance(X, np.ndarray) or issparse(X) else None
     if numeric is not None and "feature_names_in_" not in vars(estimator):
         if reset:
             estimator.n_features_in_ = numeric.shape[1]
         if numeric.shape[1] == getattr(estimator, "n_features_in_", None):
             return numeric
     if numeric is None and not hasattr(X, "columns"):
-        X = numeric = _as_numeric(X, estimator)
+        X = numeric = as_numeric(X, estimator)
     # A frame's names come first: a missing column explains more than the NaN it leaves behind.
     validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return _as_numeric(X, estimator) if numeric is None else numeric
+    return as_numeric(X, estimator) if numeric is None else numeric
 
 
-def _as_numeric(X: DataLike, estimator: Any) -> Any:
+def as_numeric(X: DataLike, estimator: Any) -> Any:
     if type(X) is np.memmap:
         X = np.asarray(X)
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
@@ -136,7 +141,7 @@ def _as_numeric(X: DataLike, estimator: Any) -> Any:
     return canonical_csr(X) if issparse(X) else X
 
 
-def _as_floats(X: Any, finite: bool, dtype: Any, any_layout: bool, threads: int) -> Features:
+def as_floats(X: Any, finite: bool, dtype: Any, any_layout: bool, threads: int) -> Features:
     if dtype is None:
         dtype = _FLOAT32 if X.dtype.char == "f" else _FLOAT64
     if X.dtype != dtype:
