@@ -11,7 +11,7 @@ PROGRESS = BOOLEAN | NONE
 
 @contextmanager
 def progress_bar(
-    shown: bool | None, total: int, description: str, unit: str
+    shown: bool | None, total: int | None, description: str, unit: str
 ) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar on standard error by a number of steps.
 
