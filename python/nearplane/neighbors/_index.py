@@ -33,7 +33,7 @@ class Matches(NamedTuple):
     def concatenate(cls, parts: list["Matches"]) -> "Matches":
         if len(parts) == 1:
             return parts[0]
-        counts = [[0], *(np.diff(part.offsets) for part in parts)]
+        counts = [np.zeros(1, np.int64), *(np.diff(part.offsets) for part in parts)]
         return cls(
             np.cumsum(np.concatenate(counts)),
             np.concatenate([part.indices for part in parts]),

@@ -1,0 +1,57 @@
+// The walk through a k-d tree for one query, and the list that holds a few neighbours.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "core/context.hpp"
+#include "neighbors/distance.hpp"
+#include "neighbors/kd_tree.hpp"
+#include "simd/dispatch.hpp"
+
+namespace nearplane::neighbors {
+
+// The leaf nearest to a query.
+struct Home {
+  // The child to take at each level, three bits each from the root up, and then a single one.
+  std::uint64_t path;
+  std::int32_t first_point;
+  std::int32_t query;
+};
+
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  // Takes some candidates, and returns the distance beyond which it wants no more.
+  virtual double absorb(const double* distances, const std::int32_t* rows, Index count) = 0;
+};
+
+class NearestSink : public Sink {
+ public:
+  // Writes the k nearest in order, and forgets them.
+  virtual void drain(double* distances, Index* indices) = 0;
+};
+
+class Walker {
+ public:
+  virtual ~Walker() = default;
+  // Gives `sink` every point that could be among the `wanted` nearest within `radius`.
+  virtual void walk(const double* query, std::uint64_t path, Index wanted, double radius,
+                    Sink& sink) = 0;
+  // How many points and boxes all walks so far have measured.
+  virtual Index measured() const = 0;
+};
+
+inline constexpr Index kLongestShortList = 64;
+
+template <class T>
+struct TreeSearchKernels {
+  // Sets `path` and `first_point` for each query.
+  void (*find_homes)(const TreeNodes& nodes, Matrix<const double> queries, Home* homes);
+  std::unique_ptr<Walker> (*make_walker)(Context& context, const KdTree<T>& tree,
+                                         const AnyMetric& metric);
+  // For a k of at most kLongestShortList.
+  std::unique_ptr<NearestSink> (*make_short_list)(Index k);
+};
+
+}  // namespace nearplane::neighbors

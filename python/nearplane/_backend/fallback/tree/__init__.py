@@ -1,0 +1,15 @@
+"""The k-d tree, and the votes of the neighbours that any search finds."""
+
+from nearplane._backend.fallback.tree.builder import build
+from nearplane._backend.fallback.tree.search import count_within, nearest, within
+from nearplane._backend.fallback.tree.votes import class_shares, mean_targets, winning_classes
+
+__all__ = [
+    "build",
+    "class_shares",
+    "count_within",
+    "mean_targets",
+    "nearest",
+    "winning_classes",
+    "within",
+]

@@ -1,0 +1,82 @@
+"""The choice of an index for the data, the metric and the `algorithm` asked for."""
+
+import warnings
+from typing import NamedTuple
+
+from scipy.sparse import issparse
+
+from nearplane._types import Features, Floats
+from nearplane.neighbors._embedding import Embedding, embed
+from nearplane.neighbors._index import Index, Metric
+from nearplane.neighbors._metrics import SPARSE_METRICS, TREE_METRICS, EffectiveMetric
+from nearplane.neighbors._pairwise import PairwiseIndex, PrecomputedIndex
+from nearplane.neighbors._searcher import Searcher
+from nearplane.neighbors._tree import MAX_TREE_ROWS, TreeIndex
+
+ALGORITHMS = ("auto", "ball_tree", "brute", "kd_tree")
+
+
+class IndexOptions(NamedTuple):
+    algorithm: str
+    leaf_size: int
+    # The number of neighbours that queries are expected to ask for.
+    k: int
+    threads: int
+
+
+def build_searcher(X: Features, metric: EffectiveMetric, options: IndexOptions) -> Searcher:
+    """Index a copy of `X`, which has been validated."""
+    if issparse(X) and metric.name != "precomputed":
+        _check_sparse_search(metric, options.algorithm)
+        options = options._replace(algorithm="brute")
+    embedding, fast_metric = embed(metric, X)
+    if options.algorithm == "kd_tree" and not (fast_metric and fast_metric.name in TREE_METRICS):
+        raise ValueError(
+            f"Metric {metric.metric!r} not valid for algorithm='kd_tree'. Use algorithm='auto'."
+        )
+    if metric.name == "precomputed":
+        return Searcher(PrecomputedIndex.build(X), Embedding(), "any")
+    if fast_metric is None:
+        index: Index = PairwiseIndex.build(X, metric)
+    else:
+        index = _build_index(embedding.rows(X), fast_metric, options)
+    allows_nan = metric.name == "nan_euclidean"
+    return Searcher(index, embedding, "sparse" if issparse(X) else "dense", allows_nan)
+
+
+def _check_sparse_search(metric: EffectiveMetric, algorithm: str) -> None:
+    if metric.name != "callable" and (metric.name not in SPARSE_METRICS or metric.params):
+        raise ValueError(
+            f"Metric {metric.metric!r} not valid for sparse input. Use a callable or, with no "
+            f"metric_params, one of {', '.join(SPARSE_METRICS)}; or make X dense."
+        )
+    if algorithm.endswith("_tree"):
+        warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
+
+
+def _build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
+    algorithm = options.algorithm
+    if metric.p < 1:
+        if algorithm.endswith("_tree"):
+            raise ValueError(
+                f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+                'To resolve this problem either set p >= 1 or algorithm="brute".'
+            )
+        algorithm = "brute"
+    if algorithm == "kd_tree":
+        return TreeIndex.build(X, metric, options.leaf_size, options.threads)
+    could_use_tree = metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS
+    if algorithm != "brute" and could_use_tree and (tree := _tree_if_faster(X, metric, options)):
+        return tree
+    return build_scan(X, metric, options.threads)
+
+
+def _tree_if_faster(X: Floats, metric: Metric, options: IndexOptions) -> TreeIndex | None:
+    if metric.name == "cosine":
+        return None
+    return TreeIndex.build(X, metric, options.leaf_size, options.threads)
+
+
+def build_scan(X: Features, metric: Metric, threads: int) -> Index:
+    params = {"p": metric.p} if metric.name == "minkowski" else {}
+    return PairwiseIndex.build(X, EffectiveMetric(metric.name, params))
