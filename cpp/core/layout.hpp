@@ -16,6 +16,10 @@ void copy_to_rows(Context& context, const std::byte* source, Index row_stride, I
   constexpr Index kTile = 16;
   const Index block = round_up(ceil_div(1 << 18, std::max<Index>(rows.cols, 1)), 4 * kTile);
   context.parallel_blocks(rows.rows, block, [&](Index begin, Index end, int) {
+    if (col_stride == sizeof(T) && row_stride == rows.cols * col_stride) {
+      std::memcpy(rows.row(begin), source + begin * row_stride, (end - begin) * row_stride);
+      return;
+    }
     for (Index first = 0; first < rows.cols; first += kTile) {
       const Index last = std::min(rows.cols, first + kTile);
       for (Index i = begin; i < end; ++i) {
