@@ -10,6 +10,7 @@ from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
 from nearplane.neighbors._metrics import SPARSE_METRICS, TREE_METRICS, EffectiveMetric
 from nearplane.neighbors._pairwise import PairwiseIndex, PrecomputedIndex
+from nearplane.neighbors._scan import build_scan
 from nearplane.neighbors._searcher import Searcher
 from nearplane.neighbors._tree import MAX_TREE_ROWS, TreeIndex
 
@@ -72,11 +73,4 @@ def _build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
 
 
 def _tree_if_faster(X: Floats, metric: Metric, options: IndexOptions) -> TreeIndex | None:
-    if metric.name == "cosine":
-        return None
     return TreeIndex.build(X, metric, options.leaf_size, options.threads)
-
-
-def build_scan(X: Features, metric: Metric, threads: int) -> Index:
-    params = {"p": metric.p} if metric.name == "minkowski" else {}
-    return PairwiseIndex.build(X, EffectiveMetric(metric.name, params))

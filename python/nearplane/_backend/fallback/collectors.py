@@ -23,7 +23,8 @@ def precedes(distance: float, index: int, other_distance: float, other_index: in
 @jit
 def _replace_worst(distances: Floats, indices: Indices, size: int, new: float, index: int) -> None:
     hole = 0
-    while (child := 2 * hole + 1) < size:
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
         if child + 1 < size and precedes(
             distances[child], indices[child], distances[child + 1], indices[child + 1]
         ):

@@ -1,0 +1,137 @@
+// The sweep over codes.
+//
+// Why rounded codes lose no neighbour: clipping to the grid's box brings no two points further
+// apart, and rounding then moves each by at most its error. So the distance between two codes is
+// at most the true distance plus both errors, however far outside the box either point lies.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "neighbors/scan/sweep.hpp"
+
+namespace nearplane::neighbors {
+namespace {
+
+constexpr Index kMostChunkRows = 4096;
+
+class CodeSweep final : public Sweep {
+ public:
+  CodeSweep(const DenseIndex& index, const DenseRows& queries, Index block_size)
+      : metric_(index.metric),
+        codes_(*index.codes),
+        rows_(queries),
+        encoder_(codes_.coding, codes_.grid),
+        n_words_(words_in_row(codes_.coding, queries.cols)),
+        chunk_rows_(std::clamp(round_up(kChunkBytes / (4 * n_words_), kTileRows), kTileRows,
+                               kMostChunkRows)),
+        score_step_(is_exact() ? 1 : 2 << kernels_.query_shift),
+        words_(block_size * n_words_),
+        encoded_(block_size),
+        group_(std::min(block_size, kernels_.group_size)),
+        hits_(group_.size() * hits_stride()) {}
+
+  bool is_exact() const override { return codes_.coding != Coding::rounded; }
+  Index chunk_rows() const override { return chunk_rows_; }
+
+  bool admit(const Query& query) override {
+    const int shift = kernels_.query_shift;
+    const auto code = encoder_.encode(rows_, query.row, query.scale, shift, words_of(query));
+    if (!code) return false;
+    // With this offset a score is the squared distance between the codes, less up to
+    // score_step_ - 1.
+    const double offset = std::ldexp(code->rounding.sum_of_squares, 2 * shift) +
+                          score_step_ * (128 - kernels_.row_bias) * code->rounding.sum;
+    encoded_[query.slot] = {offset, codes_.error + code->error};
+    return true;
+  }
+
+  double limit_for(const Query& query, double distance) const override {
+    if (const auto* hamming = std::get_if<Hamming>(&metric_)) return hamming->limit(distance);
+    const bool cosine = std::holds_alternative<Cosine>(metric_);
+    const double length = cosine ? std::sqrt(Cosine{}.limit(std::max(distance, 0.0))) : distance;
+    const double reach = length / codes_.grid.step * (1 + 1e-9) + encoded_[query.slot].errors;
+    return reach * reach;
+  }
+
+  double guess_limit(const Query& query, double kth_score) const override {
+    if (is_exact()) return kth_score + 0.5;
+    // Rounding errors are nearly orthogonal to the difference of two rows, so they seldom
+    // shorten it by more than this, in any number of dimensions.
+    const double errors = encoded_[query.slot].errors;
+    const double shortening = std::min(errors, 0.5 + score_step_ / 4);
+    const double reach = std::sqrt(kth_score + score_step_) + shortening + errors;
+    return reach * reach;
+  }
+
+  void select(Queries queries) override { queries_ = queries; }
+
+  void scan(Index begin, Index end) override {
+    const Index first = begin - begin % kPanelRows;
+    const CodePanels panels{codes_.words + first * n_words_, codes_.squared_norms + first, n_words_,
+                            end - first};
+    for (Index done = 0; done < std::ssize(queries_); done += group_.size()) {
+      const Index size = std::min(group_.size(), std::ssize(queries_) - done);
+      for (Index i = 0; i < size; ++i) {
+        const Query& query = *queries_[done + i];
+        group_[i] = {words_of(query), least_likeness(query), &hits_[i * hits_stride()], 0};
+      }
+      comparison()(panels, group_.data(), size);
+      for (Index i = 0; i < size; ++i) {
+        Query& query = *queries_[done + i];
+        const double offset = encoded_[query.slot].offset;
+        for (const CodeHit& hit : std::span(group_[i].hits, group_[i].n_hits)) {
+          const Index position = first + hit.row;
+          if (position < begin || position >= end) continue;
+          query.shortlist.add(offset - score_step_ * hit.likeness, position);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Encoded {
+    double offset;  // A score is offset - score_step_ * likeness.
+    double errors;  // The query's and any row's together, in grid steps.
+  };
+
+  Index hits_stride() const { return chunk_rows_ + kTileRows; }
+  std::int32_t* words_of(const Query& query) { return &words_[query.slot * n_words_]; }
+
+  CompareCodes comparison() const {
+    if (codes_.coding == Coding::rounded) return kernels_.products;
+    return codes_.coding == Coding::bits ? kernels_.bit_matches : kernels_.byte_matches;
+  }
+
+  std::int32_t least_likeness(const Query& query) const {
+    constexpr double kLargest = std::numeric_limits<std::int32_t>::max();
+    const double least = (encoded_[query.slot].offset - query.shortlist.limit()) / score_step_;
+    if (!(least > -kLargest)) return std::numeric_limits<std::int32_t>::min();
+    const auto truncated = static_cast<std::int32_t>(std::min(least, kLargest - 1));
+    return truncated + (truncated < least);
+  }
+
+  const CodeKernels& kernels_ = simd::kernels<CodeKernels>();
+  const AnyMetric& metric_;
+  const Codes& codes_;
+  const DenseRows& rows_;
+  Encoder encoder_;
+  Index n_words_;
+  Index chunk_rows_;
+  double score_step_;
+  Buffer<std::int32_t> words_;
+  Buffer<Encoded> encoded_;
+  Buffer<CodeQuery> group_;
+  Buffer<CodeHit> hits_;
+  Queries queries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sweep> make_code_sweep(const DenseIndex& index, const DenseRows& queries,
+                                       Index block_size) {
+  return std::make_unique<CodeSweep>(index, queries, block_size);
+}
+
+}  // namespace nearplane::neighbors

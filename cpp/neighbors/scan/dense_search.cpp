@@ -1,0 +1,259 @@
+// A sweep gives each row a rough score, and only the rows with the lowest are measured exactly.
+//
+// While it runs, the k-th distance is unknown, so a query drops rows by a guess at the score that
+// this distance will allow. Afterwards the guess is checked against the proven limit. A query that
+// guessed too low is swept again with the proven one. A query whose rows the codes cannot tell
+// apart moves on to the plain sweep.
+#include "neighbors/scan/dense_search.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "neighbors/scan/measure.hpp"
+#include "neighbors/scan/sweep.hpp"
+
+namespace nearplane::neighbors {
+namespace {
+
+// Stops a search from trying the codes while they fail most queries. Every route gives the same
+// answer, so it does not matter that threads see these counts at different times.
+class CodeRecord {
+ public:
+  bool is_worth_trying() {
+    if (2 * failed_ <= tried_) return true;
+    return ++skipped_ % 8 == 0;
+  }
+  void add(Index tried, Index failed) {
+    tried_ = tried_ / 2 + tried;
+    failed_ = failed_ / 2 + failed;
+  }
+
+ private:
+  std::atomic<Index> tried_{0}, failed_{0}, skipped_{0};
+};
+
+struct Search {
+  Context& context;
+  const DenseIndex& index;
+  const DenseRows& queries;
+  const std::optional<Probes>& probes;
+  Answers& answers;
+  std::span<const double> query_scales;
+  Index block_size;
+  CodeRecord record{};
+};
+
+// One thread's scratch memory, and the search of one block of queries at a time.
+class BlockSearch {
+ public:
+  explicit BlockSearch(Search& search)
+      : search_(search),
+        index_(search.index),
+        k_(search.answers.k()),
+        // Measuring a row costs as much as sweeping some thirty plainly.
+        room_(std::min<Index>(index_.list.size() / 32, 4096) + 4 * k_ + 64),
+        block_(search.block_size),
+        query_values_(search.queries.cols) {
+    if (index_.codes) code_sweep_ = make_code_sweep(index_, search.queries, search.block_size);
+  }
+
+  void run(std::span<const Index> rows) {
+    std::vector<Query*> open = start(rows);
+    if (code_sweep_ && search_.record.is_worth_trying()) {
+      const Index tried = std::ssize(open);
+      open = answer_by(*code_sweep_, open);
+      search_.record.add(tried, std::ssize(open));
+    }
+    if (!open.empty()) {
+      if (!float_sweep_) float_sweep_ = make_float_sweep(index_, search_.queries);
+      answer_by(*float_sweep_, open);
+    }
+    for (Index slot = 0; slot < std::ssize(rows); ++slot) {
+      search_.answers.deliver(block_[slot].found, rows[slot]);
+    }
+  }
+
+ private:
+  // Returns the queries that need a search.
+  std::vector<Query*> start(std::span<const Index> rows) {
+    std::vector<Query*> open;
+    for (Index slot = 0; slot < std::ssize(rows); ++slot) {
+      Query& query = block_[slot];
+      query.row = rows[slot];
+      query.slot = slot;
+      query.scale = search_.query_scales.empty() ? 1 : search_.query_scales[query.row];
+      search_.answers.start(query.found, query.row);
+      if (query.scale != 0) {
+        open.push_back(&query);
+      } else {  // A zero vector is at cosine distance 1 from everything.
+        for (Index row = 0; row < index_.rows.rows && query.found.offer(1, row);) ++row;
+      }
+    }
+    return open;
+  }
+
+  // Returns the queries that this sweep cannot answer.
+  std::vector<Query*> answer_by(Sweep& sweep, Queries queries) {
+    std::vector<Query*> left, open, retry;
+    for (Query* query : queries) (sweep.admit(*query) ? open : left).push_back(query);
+    for (const Index followed : {k_, Index{0}}) {
+      for (Query* query : open) {
+        query->shortlist.start(followed, sweep.limit_for(*query, query->found.bound()));
+        search_.answers.start(query->found, query->row);
+      }
+      visit_rows(sweep, open);
+      for (Query* query : open) {
+        if (query->shortlist.is_thinned()) {
+          left.push_back(query);
+        } else if (!settle(sweep, *query)) {
+          retry.push_back(query);
+        }
+      }
+      open = std::exchange(retry, {});
+    }
+    return left;
+  }
+
+  void visit_rows(Sweep& sweep, Queries queries) {
+    if (queries.empty()) return;
+    if (!search_.probes) return visit_range(sweep, queries, 0, index_.list.size(), true);
+    // Every query's first cell comes before the others, since it gives the lowest limit.
+    visit_cells(sweep, queries, true);
+    visit_cells(sweep, queries, false);
+  }
+
+  void visit_cells(Sweep& sweep, Queries queries, bool first) {
+    const Probes& probes = *search_.probes;
+    std::vector<std::pair<Index, Query*>> visits;
+    for (Query* query : queries) {
+      const auto cells = probes.cells_of(query->row);
+      if (cells.empty()) continue;
+      for (const Index cell : first ? cells.first(1) : cells.subspan(1)) {
+        visits.emplace_back(cell, query);
+      }
+    }
+    std::ranges::sort(visits, {}, [](const auto& visit) { return visit.first; });
+    std::vector<Query*> visitors;
+    for (auto visit = visits.begin(); visit != visits.end(); visitors.clear()) {
+      const Index cell = visit->first;
+      while (visit != visits.end() && visit->first == cell) visitors.push_back(visit++->second);
+      visit_range(sweep, visitors, probes.cell_offsets[cell], probes.cell_offsets[cell + 1], first);
+    }
+  }
+
+  // Limits fall only between chunks, and fastest at first, so the first chunks are short.
+  void visit_range(Sweep& sweep, Queries queries, Index begin, Index end, bool first) {
+    sweep.select(queries);
+    for (Index position = begin; position < end;) {
+      const Index wanted = first ? std::max(position - begin, kTileRows) : end - position;
+      const Index stop = std::min(position + std::min(wanted, sweep.chunk_rows()), end);
+      sweep.scan(position, stop);
+      for (Query* query : queries) tighten(sweep, *query);
+      search_.context.poll();
+      position = stop;
+    }
+  }
+
+  void tighten(const Sweep& sweep, Query& query) {
+    Shortlist& shortlist = query.shortlist;
+    if (const double kth = shortlist.kth_score(); kth < kInfinity) {
+      shortlist.lower_limit(sweep.guess_limit(query, kth));
+    }
+    if (shortlist.size() <= 2 * room_) return;
+    shortlist.prune();
+    if (shortlist.size() <= room_) return;
+    if (&sweep == code_sweep_.get() && !sweep.is_exact()) {
+      // Nearer rows may yet come and make the dropped ones irrelevant.
+      shortlist.thin(room_ / 2);
+    } else {
+      measure_up_to(sweep, query, shortlist.limit());
+      shortlist.lower_limit(sweep.limit_for(query, query.found.bound()));
+    }
+  }
+
+  // Measures the shortlist, and returns whether it provably held every neighbour.
+  bool settle(const Sweep& sweep, Query& query) {
+    Shortlist& shortlist = query.shortlist;
+    shortlist.prune();
+    // The k best scores come first: their distances exclude most of the others.
+    measure_up_to(sweep, query, shortlist.kth_score());
+    measure_up_to(sweep, query, sweep.limit_for(query, query.found.bound()));
+    return sweep.limit_for(query, query.found.bound()) <= shortlist.limit();
+  }
+
+  void measure_up_to(const Sweep& sweep, Query& query, double score) {
+    query.shortlist.take_up_to(score, taken_);
+    if (sweep.is_exact()) {
+      for (const auto& [count, position] : taken_) {
+        index_.list.offer(query.found, count / index_.rows.cols, index_.list.row_at(position));
+      }
+    } else if (!taken_.empty()) {
+      if (std::exchange(loaded_query_, query.row) != query.row) {
+        search_.queries.read(query.row, query.scale, query_values_.data());
+      }
+      measure(search_.context, index_, query_values_.data(), taken_, query.found);
+    }
+  }
+
+  Search& search_;
+  const DenseIndex& index_;
+  Index k_;
+  Index room_;  // For the candidates of one query.
+  std::vector<Query> block_;
+  std::unique_ptr<Sweep> code_sweep_, float_sweep_;
+  std::vector<Candidate> taken_;
+  Buffer<double> query_values_;
+  Index loaded_query_ = -1;
+};
+
+// A block shares each chunk of rows between its queries. With probes few of them meet in a cell,
+// so blocks are larger.
+Index choose_block_size(const DenseRows& queries, Index k, bool probes, int threads) {
+  constexpr Index kScratchBytes = 8 << 20;
+  // Whole groups of queries for every kernel.
+  constexpr Index kMultiple = 48;
+  const Index fitting = std::max<Index>(kScratchBytes / (8 * queries.cols + 256 * k), 1);
+  const Index largest = std::min(fitting, (probes ? 20 : 4) * kMultiple);
+  const Index share = ceil_div(queries.rows, threads);
+  if (share <= kMultiple) return std::min(share, largest);
+  // Several blocks a thread, so that they finish together.
+  return std::min(round_up(ceil_div(share, probes ? 4 : 8), kMultiple), largest);
+}
+
+// Queries that start in the same cell share most of their other cells too.
+std::vector<Index> order_queries(Index n_queries, const std::optional<Probes>& probes) {
+  std::vector<Index> order(n_queries);
+  std::iota(order.begin(), order.end(), 0);
+  if (probes) {
+    std::ranges::sort(order, {}, [&](Index query) {
+      const auto cells = probes->cells_of(query);
+      return cells.empty() ? 0 : cells.front();
+    });
+  }
+  return order;
+}
+
+}  // namespace
+
+void search(Context& context, const DenseIndex& index, const DenseRows& queries,
+            const std::optional<Probes>& probes, Answers& answers) {
+  if (queries.rows == 0) return;
+  std::vector<double> scales(std::holds_alternative<Cosine>(index.metric) ? queries.rows : 0);
+  if (!scales.empty()) inverse_norms(context, queries, scales);
+  const std::vector<Index> order = order_queries(queries.rows, probes);
+  const Index size = choose_block_size(queries, answers.k(), probes.has_value(), context.threads());
+
+  Search shared{context, index, queries, probes, answers, scales, size};
+  std::vector<std::unique_ptr<BlockSearch>> searches(context.threads());
+  context.parallel_blocks(queries.rows, size, [&](Index begin, Index end, int slot) {
+    if (!searches[slot]) searches[slot] = std::make_unique<BlockSearch>(shared);
+    searches[slot]->run(std::span(order).subspan(begin, end - begin));
+  });
+}
+
+}  // namespace nearplane::neighbors

@@ -1,0 +1,38 @@
+// Exact brute-force search of dense rows.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/context.hpp"
+#include "neighbors/distance.hpp"
+#include "neighbors/scan/answers.hpp"
+#include "neighbors/scan/codes.hpp"
+#include "neighbors/scan/rows.hpp"
+
+namespace nearplane::neighbors {
+
+struct DenseIndex {
+  AnyMetric metric;
+  DenseRows rows;
+  RowList list;
+  std::optional<Codes> codes;
+};
+
+// Confines each query to some cells, which are runs of positions.
+struct Probes {
+  std::span<const Index> cell_offsets;
+  // Query i visits cells[query_offsets[i]] and so on. The likeliest should come first.
+  std::span<const Index> query_offsets;
+  std::span<const Index> cells;
+
+  std::span<const Index> cells_of(Index query) const {
+    return cells.subspan(query_offsets[query], query_offsets[query + 1] - query_offsets[query]);
+  }
+};
+
+// Answers every query from all listed rows, or from those of its probes.
+void search(Context& context, const DenseIndex& index, const DenseRows& queries,
+            const std::optional<Probes>& probes, Answers& answers);
+
+}  // namespace nearplane::neighbors

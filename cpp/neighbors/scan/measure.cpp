@@ -1,0 +1,96 @@
+#include "neighbors/scan/measure.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "simd/scan_kernels.hpp"
+
+namespace nearplane::neighbors {
+namespace {
+
+// Rows whose sums one kernel call forms side by side.
+template <class T>
+struct RowGroup {
+  const T* rows[kRowGroup] = {};
+  double scales[kRowGroup];
+  Index size = 0;
+
+  void add(const T* row, double scale) {
+    rows[size] = row;
+    scales[size++] = scale;
+  }
+  void pad() {
+    std::fill(rows + size, rows + kRowGroup, rows[0]);
+    std::fill(scales + size, scales + kRowGroup, 1.0);
+  }
+};
+
+template <class T, class Metric>
+void distances_of(const Metric& metric, const RowGroup<T>& group, const double* query, Index cols,
+                  double* distances) {
+  const auto& kernels = simd::kernels<ScanKernels<T>>();
+  const auto pair = [&](Index i) { return DensePair<T>{group.rows[i], query, cols}; };
+  double sums[kRowGroup];
+  if constexpr (std::is_same_v<Metric, Euclidean>) {
+    kernels.squared_differences(group.rows, nullptr, group.size, query, cols, sums);
+    for (Index i = 0; i < group.size; ++i) distances[i] = metric.finish(sums[i], pair(i));
+  } else if constexpr (std::is_same_v<Metric, Cosine>) {
+    double products[kRowGroup] = {};
+    kernels.squared_differences(group.rows, group.scales, group.size, query, cols, sums);
+    if (std::any_of(sums, sums + group.size, Cosine::needs_product)) {
+      kernels.products(group.rows, group.scales, group.size, query, cols, products);
+    }
+    for (Index i = 0; i < group.size; ++i) distances[i] = Cosine::from_sums(sums[i], products[i]);
+  } else {
+    for (Index i = 0; i < group.size; ++i) distances[i] = distance(metric, pair(i));
+  }
+}
+
+}  // namespace
+
+void measure(Context& context, const DenseIndex& index, const double* query,
+             std::span<const Candidate> candidates, Collector& found) {
+  const Index poll_interval = round_up(ceil_div(1 << 18, index.rows.cols), kRowGroup);
+  index.rows.visit([&]<class T>(const Matrix<const T>& matrix) {
+    for (Index first = 0; first < std::ssize(candidates); first += kRowGroup) {
+      if ((first + kRowGroup) % poll_interval == 0) context.poll();
+      RowGroup<T> group;
+      Index numbers[kRowGroup];
+      for (Index i = 0; i < std::min(kRowGroup, std::ssize(candidates) - first); ++i) {
+        numbers[i] = index.list.row_at(candidates[first + i].position);
+        group.add(matrix.row(numbers[i]), index.list.scale(numbers[i]));
+      }
+      group.pad();
+      double distances[kRowGroup];
+      std::visit(
+          [&](const auto& metric) { distances_of(metric, group, query, matrix.cols, distances); },
+          index.metric);
+      for (Index i = 0; i < group.size; ++i) index.list.offer(found, distances[i], numbers[i]);
+    }
+  });
+}
+
+void inverse_norms(Context& context, const DenseRows& rows, std::span<double> scales) {
+  const std::vector<double> origin(rows.cols);
+  const Index block = round_up(ceil_div(1 << 16, rows.cols), kRowGroup);
+  rows.visit([&]<class T>(const Matrix<const T>& matrix) {
+    const auto squares = simd::kernels<ScanKernels<T>>().squared_differences;
+    context.parallel_blocks(matrix.rows, block, [&](Index begin, Index end, int) {
+      for (Index first = begin; first < end; first += kRowGroup) {
+        RowGroup<T> group;
+        for (Index i = first; i < std::min(first + kRowGroup, end); ++i) {
+          group.add(matrix.row(i), 1);
+        }
+        group.pad();
+        double sums[kRowGroup];
+        squares(group.rows, nullptr, group.size, origin.data(), matrix.cols, sums);
+        for (Index i = 0; i < group.size; ++i) {
+          scales[first + i] = is_reliable(sums[i]) ? 1 / std::sqrt(sums[i])
+                                                   : inverse_norm(group.rows[i], matrix.cols);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace nearplane::neighbors

@@ -1,0 +1,28 @@
+// Deciding distances for lists of rows.
+#pragma once
+
+#include <span>
+
+#include "core/context.hpp"
+#include "neighbors/scan/dense_search.hpp"
+#include "neighbors/scan/shortlist.hpp"
+
+namespace nearplane::neighbors {
+
+// Offers each candidate to `found` at its deciding distance from `query`, which is already scaled.
+void measure(Context& context, const DenseIndex& index, const double* query,
+             std::span<const Candidate> candidates, Collector& found);
+
+// The inverse_norm of each row.
+void inverse_norms(Context& context, const DenseRows& rows, std::span<double> scales);
+
+template <class T>
+void inverse_norms(Context& context, const Csr<T>& rows, std::span<double> scales) {
+  context.parallel_blocks(rows.rows, 1024, [&](Index begin, Index end, int) {
+    for (Index i = begin; i < end; ++i) {
+      scales[i] = inverse_norm(rows.row(i).values, rows.row(i).size);
+    }
+  });
+}
+
+}  // namespace nearplane::neighbors

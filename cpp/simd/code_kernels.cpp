@@ -1,0 +1,161 @@
+#include "simd/code_kernels.hpp"
+
+#include <bit>
+
+#include "simd/bytes.hpp"
+#include "simd/target.hpp"
+
+namespace nearplane::NEARPLANE_ISA {
+namespace {
+
+// The compiler vectorises both encoding loops, since their sums are of integers.
+template <class T>
+Rounding round_to_grid(const T* __restrict row, double scale, const Grid& grid, int shift,
+                       std::int8_t* __restrict codes) {
+  const double* __restrict origin = grid.origin;
+  const double inverse_step = 1 / grid.step;
+  const Index cols = grid.cols;
+  const int bits = std::countr_zero(unsigned{kFineSteps}) + shift;
+  std::int32_t sum = 0, sum_of_squares = 0, squared_error = 0;
+  for (Index j = 0; j < cols; ++j) {
+    double position = (row[j] * scale - origin[j]) * inverse_step;
+    position = position > 0 ? position : 0;
+    position = position < 255 ? position : 255;
+    const auto fine = static_cast<std::int32_t>(position * kFineSteps + 0.5) - 128 * kFineSteps;
+    const std::int32_t code = (fine + (1 << (bits - 1))) >> bits;
+    const std::int32_t error = fine - (code << bits);
+    codes[j] = static_cast<std::int8_t>(code);
+    sum += code;
+    sum_of_squares += code * code;
+    squared_error += error * error;
+  }
+  return {sum, sum_of_squares, squared_error};
+}
+
+template <class T>
+bool place_on_grid(const T* __restrict row, const Grid& grid, int top,
+                   std::uint8_t* __restrict codes) {
+  const double* __restrict origin = grid.origin;
+  const double step = grid.step, inverse_step = 1 / step, last = top;
+  const Index cols = grid.cols;
+  std::int64_t misses = 0;
+  for (Index j = 0; j < cols; ++j) {
+    double position = (row[j] - origin[j]) * inverse_step;
+    position = position > 0 ? position : 0;
+    position = position < last ? position : last;
+    const auto code = static_cast<std::int32_t>(position + 0.5);
+    codes[j] = static_cast<std::uint8_t>(code);
+    // A code that gives its value back belongs to no other value.
+    misses |= origin[j] + code * step != row[j];
+  }
+  return misses == 0;
+}
+
+constexpr Index kWordLanes = kLanes<std::int32_t>;
+// A tile of sums takes as many registers as the operands leave free.
+constexpr Index kTileBatches = kWordLanes == 8 ? 2 : 4;
+constexpr Index kGroupSize = kWordLanes == 16 ? 6 : kWordLanes == 8 || kRegisters == 32 ? 4 : 2;
+
+struct Products {
+  static Words start(const CodePanels& panels, Index row) {
+    return -(load_words(panels.squared_norms + row) >> (kSignedShift + 1));
+  }
+  static Words add(Words sums, Words rows, Words query) { return add_products(sums, rows, query); }
+};
+
+struct BitMatches {
+  static Words start(const CodePanels&, Index) { return Words{}; }
+  static Words add(Words sums, Words rows, Words query) {
+    return subtract_bytes(sums, differing_bits(rows, query));
+  }
+};
+
+struct ByteMatches {
+  static Words start(const CodePanels&, Index) { return Words{}; }
+  static Words add(Words sums, Words rows, Words query) {
+    return subtract_bytes(sums, differing_bytes(rows, query));
+  }
+};
+
+[[gnu::always_inline]] inline void list_hits(const Words (&sums)[kTileBatches], Index first_row,
+                                             CodeQuery& query) {
+  const Batch<std::int32_t> least(query.least_likeness);
+  auto best = as_batch(sums[0]);
+  for (Index b = 1; b < kTileBatches; ++b) best = xsimd::max(best, as_batch(sums[b]));
+  if (xsimd::all(best < least)) [[likely]]
+    return;
+
+  alignas(64) std::int32_t likeness[kTileBatches * kWordLanes];
+  std::uint64_t found = 0;
+  for (Index b = 0; b < kTileBatches; ++b) {
+    as_batch(sums[b]).store_aligned(likeness + b * kWordLanes);
+    found |= (as_batch(sums[b]) >= least).mask() << (b * kWordLanes);
+  }
+  CodeHit* hit = query.hits + query.n_hits;
+  do {
+    const int lane = std::countr_zero(found);
+    *hit++ = {likeness[lane], static_cast<std::int32_t>(first_row + lane)};
+  } while (found &= found - 1);
+  query.n_hits = hit - query.hits;
+}
+
+template <class Likeness, Index kQueries>
+[[gnu::flatten]] void compare_group(const CodePanels panels, CodeQuery* queries) {
+  const Index panel_size = panels.n_words * kPanelRows;
+  const std::int32_t* query_words[kQueries];
+  for (Index q = 0; q < kQueries; ++q) query_words[q] = queries[q].words;
+
+  for (Index first = 0; first < panels.n_rows; first += kTileBatches * kWordLanes) {
+    const std::int32_t* tile = panels.words + first * panels.n_words;
+    Words sums[kQueries][kTileBatches];
+    for (Index b = 0; b < kTileBatches; ++b) {
+      const Words start = Likeness::start(panels, first + b * kWordLanes);
+      for (Index q = 0; q < kQueries; ++q) sums[q][b] = start;
+    }
+    Index word = 0;
+    do {
+      Words rows[kTileBatches];
+      for (Index b = 0; b < kTileBatches; ++b) {
+        const Index row = b * kWordLanes;
+        rows[b] =
+            load_words(tile + row / kPanelRows * panel_size + word * kPanelRows + row % kPanelRows);
+      }
+#pragma GCC unroll 8
+      for (Index q = 0; q < kQueries; ++q) {
+        const Words query = Words{} + query_words[q][word];
+        for (Index b = 0; b < kTileBatches; ++b) {
+          sums[q][b] = Likeness::add(sums[q][b], rows[b], query);
+        }
+      }
+    } while (++word < panels.n_words);
+#pragma GCC unroll 8
+    for (Index q = 0; q < kQueries; ++q) list_hits(sums[q], first, queries[q]);
+  }
+}
+
+template <class Likeness>
+void compare(const CodePanels& panels, CodeQuery* queries, Index n_queries) {
+  Index q = 0;
+  for (; q + kGroupSize <= n_queries; q += kGroupSize) {
+    compare_group<Likeness, kGroupSize>(panels, queries + q);
+  }
+  for (; q + 2 <= n_queries; q += 2) compare_group<Likeness, 2>(panels, queries + q);
+  if (q < n_queries) compare_group<Likeness, 1>(panels, queries + q);
+}
+
+template <class T>
+constexpr EncodingKernels<T> kEncodingKernels{.round_to_grid = round_to_grid<T>,
+                                              .place_on_grid = place_on_grid<T>};
+constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
+                                   .query_shift = kSignedShift,
+                                   .row_bias = kByteBias,
+                                   .products = compare<Products>,
+                                   .bit_matches = compare<BitMatches>,
+                                   .byte_matches = compare<ByteMatches>};
+
+}  // namespace
+}  // namespace nearplane::NEARPLANE_ISA
+
+NEARPLANE_EXPORT_KERNELS(kEncodingKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kEncodingKernels<double>)
+NEARPLANE_EXPORT_KERNELS(kCodeKernels)

@@ -1,0 +1,77 @@
+// Rows as bytes or bits: encoding them, and comparing a few queries with many of them.
+//
+// Codes are stored in panels of 16 rows. A panel holds the first four bytes of each of its rows,
+// then the next four, and so on. The layout is the same on every instruction set.
+#pragma once
+
+#include <cstdint>
+
+#include "core/matrix.hpp"
+#include "simd/dispatch.hpp"
+
+namespace nearplane {
+
+inline constexpr Index kPanelRows = 16;
+// A comparison starts at a panel and may read this many rows from there.
+inline constexpr Index kTileRows = 64;
+// Rounding errors are measured in this fraction of a grid step.
+inline constexpr int kFineSteps = 256;
+
+// Column j of a row lies at (value - origin[j]) / step.
+struct Grid {
+  const double* origin;
+  double step;
+  Index cols;
+};
+
+struct Rounding {
+  std::int32_t sum;
+  std::int32_t sum_of_squares;
+  std::int32_t squared_error;  // In fine steps, from the nearest fine step.
+};
+
+template <class T>
+struct EncodingKernels {
+  // Clips the position of row * scale to [0, 255], and writes (position - 128) >> shift, rounded.
+  Rounding (*round_to_grid)(const T* row, double scale, const Grid& grid, int shift,
+                            std::int8_t* codes);
+  // Writes the positions and returns true, if each is a whole number from 0 to `top`.
+  bool (*place_on_grid)(const T* row, const Grid& grid, int top, std::uint8_t* codes);
+};
+
+struct CodeHit {
+  std::int32_t likeness;
+  std::int32_t row;  // Counted from the first row compared.
+};
+
+struct CodeQuery {
+  const std::int32_t* words;
+  std::int32_t least_likeness;
+  CodeHit* hits;  // Needs room for every row compared, rounded up to kTileRows.
+  Index n_hits;
+};
+
+struct CodePanels {
+  const std::int32_t* words;
+  const std::int32_t* squared_norms;  // For `products` only.
+  Index n_words;                      // Of one row.
+  Index n_rows;
+};
+
+// Each comparison lists the rows whose likeness to a query is at least its least_likeness.
+using CompareCodes = void (*)(const CodePanels& panels, CodeQuery* queries, Index n_queries);
+
+struct CodeKernels {
+  // How many queries a comparison handles at full speed.
+  Index group_size;
+  // Queries for `products` must be rounded with this shift.
+  int query_shift;
+  int row_bias;
+  // Likeness is (row - row_bias) . query - (squared_norm >> (query_shift + 1)).
+  CompareCodes products;
+  // Likeness is minus the number of bits, or of bytes, that differ.
+  CompareCodes bit_matches;
+  CompareCodes byte_matches;
+};
+
+}  // namespace nearplane

@@ -1,0 +1,219 @@
+#include "simd/scan_kernels.hpp"
+
+#include <bit>
+#include <limits>
+#include <variant>
+
+#include "simd/target.hpp"
+
+namespace nearplane::NEARPLANE_ISA {
+namespace {
+
+using Doubles = Batch<double>;
+constexpr Index kDoubleLanes = kLanes<double>;
+
+// Appends the lanes whose score is not above their limit.
+template <class T>
+[[gnu::always_inline]] inline ScanHit* list_hits(Batch<T> scores, Batch<T> limits, Index row,
+                                                 Index first_lane, ScanHit* hit) {
+  std::uint64_t found = (~(scores > limits)).mask();
+  if (found == 0) [[likely]]
+    return hit;
+  alignas(64) T lanes[kLanes<T>];
+  scores.store_aligned(lanes);
+  do {
+    const int lane = std::countr_zero(found);
+    *hit++ = {lanes[lane], static_cast<std::int32_t>(row),
+              static_cast<std::int32_t>(first_lane + lane)};
+  } while (found &= found - 1);
+  return hit;
+}
+
+struct FusedSquares {
+  template <class V>
+  V add(V sum, V difference) const {
+    return xsimd::fma(difference, difference, sum);
+  }
+};
+
+template <class T, class Metric>
+Index rough_sums_by(const Metric metric, const T* const* rows, Index n_rows, Index cols,
+                    QueryPanel<T> queries, ScanHit* hits) {
+  ScanHit* hit = hits;
+  for (Index first = 0; first < n_rows; first += kRowGroup) {
+    Batch<T> sums[kRowGroup];
+    for (auto& sum : sums) sum = T{0};
+    for (Index j = 0; j < cols; ++j) {
+      const auto column = load(queries.values + j * kLanes<T>);
+#pragma GCC unroll 8
+      for (Index r = 0; r < kRowGroup; ++r) {
+        sums[r] = metric.add(sums[r], column - Batch<T>(rows[first + r][j]));
+      }
+    }
+    const auto limits = load(queries.limits);
+#pragma GCC unroll 8
+    for (Index r = 0; r < kRowGroup; ++r) hit = list_hits(sums[r], limits, first + r, 0, hit);
+  }
+  return hit - hits;
+}
+
+template <class T>
+Index rough_sums(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows,
+                 Index cols, QueryPanel<T> queries, ScanHit* hits) {
+  return std::visit(
+      [&]<class Metric>(const Metric& metric) {
+        if constexpr (std::is_same_v<Metric, neighbors::Euclidean> ||
+                      std::is_same_v<Metric, neighbors::Cosine>) {
+          return rough_sums_by(FusedSquares{}, rows, n_rows, cols, queries, hits);
+        } else {
+          return rough_sums_by(metric, rows, n_rows, cols, queries, hits);
+        }
+      },
+      any_metric);
+}
+
+[[gnu::always_inline]] inline void transpose(Doubles (&square)[kDoubleLanes]) {
+#if defined(__AVX512F__)
+  // xsimd's goes through memory. Three perfect shuffles do it in registers.
+  const __m512i low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+  const __m512i high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    Doubles shuffled[8];
+    for (int i = 0; i < 4; ++i) {
+      shuffled[2 * i] = _mm512_permutex2var_pd(square[i], low, square[i + 4]);
+      shuffled[2 * i + 1] = _mm512_permutex2var_pd(square[i], high, square[i + 4]);
+    }
+    for (int i = 0; i < 8; ++i) square[i] = shuffled[i];
+  }
+#else
+  xsimd::transpose(square, square + kDoubleLanes);
+#endif
+}
+
+// Terms are formed along each row, then transposed so that a lane adds one row's in column order.
+// The zeros past the last column change no sum.
+template <class T, class Term>
+[[gnu::flatten]] void ordered_sums(const T* const* rows, Index n_rows, const double* query,
+                                   Index cols, double* sums, const Term& term) {
+  for (Index first = 0; first < n_rows; first += kDoubleLanes) {
+    Doubles total(0.0);
+    const auto add_columns = [&](Index j, const auto& read) {
+      const Doubles q = read(query + j);
+      Doubles terms[kDoubleLanes];
+#pragma GCC unroll 8
+      for (Index r = 0; r < kDoubleLanes; ++r) {
+        terms[r] = term(read(rows[first + r] + j), q, first + r);
+      }
+      transpose(terms);
+#pragma GCC unroll 8
+      for (const Doubles& column : terms) total += column;
+    };
+    Index j = 0;
+    for (; j + kDoubleLanes <= cols; j += kDoubleLanes) {
+      add_columns(j, [](const auto* from) { return load_as_double(from); });
+    }
+    if (j < cols) {
+      add_columns(j, [&](const auto* from) { return load_first_as_double(from, cols - j); });
+    }
+    total.store_unaligned(sums + first);
+  }
+}
+
+template <class T>
+void squared_differences(const T* const* rows, const double* scales, Index n_rows,
+                         const double* query, Index cols, double* sums) {
+  const auto square = [](Doubles difference) { return difference * difference; };
+  if (scales == nullptr) {
+    ordered_sums(rows, n_rows, query, cols, sums,
+                 [&](Doubles x, Doubles q, Index) { return square(x - q); });
+  } else {
+    ordered_sums(rows, n_rows, query, cols, sums,
+                 [&](Doubles x, Doubles q, Index row) { return square(x * scales[row] - q); });
+  }
+}
+
+template <class T>
+void products(const T* const* rows, const double* scales, Index n_rows, const double* query,
+              Index cols, double* sums) {
+  ordered_sums(rows, n_rows, query, cols, sums,
+               [&](Doubles x, Doubles q, Index row) { return x * scales[row] * q; });
+}
+
+// A sparse pair's sum is the sizes of its two rows, less what their shared columns save.
+constexpr Index kSparseBatches = 4;
+constexpr Index kSparseLanes = kSparseBatches * kDoubleLanes;
+
+// Allows for the rounding of up to ten million terms, and for sizes that overflow.
+Doubles lower_bound(Doubles sizes, Doubles saved) {
+  return xsimd::min(sizes, Doubles(std::numeric_limits<double>::max())) * (1 - 1e-8) - saved;
+}
+
+struct SparseCosine {
+  static constexpr bool kScaled = true;
+  static Doubles add(Doubles saved, Doubles x, Doubles q) { return saved + x * q; }
+  static Doubles score(Doubles, Doubles saved) { return xsimd::min(1.0 - saved, Doubles(2)); }
+};
+
+struct SparseEuclidean {
+  static constexpr bool kScaled = false;
+  static double size(double x) { return x * x; }
+  static Doubles add(Doubles saved, Doubles x, Doubles q) { return xsimd::fma(x, q, saved); }
+  static Doubles score(Doubles sizes, Doubles saved) { return lower_bound(sizes, saved + saved); }
+};
+
+struct SparseManhattan {
+  static constexpr bool kScaled = false;
+  static double size(double x) { return std::abs(x); }
+  static Doubles add(Doubles saved, Doubles x, Doubles q) {
+    return saved + (xsimd::abs(x) + xsimd::abs(q) - xsimd::abs(x - q));
+  }
+  static Doubles score(Doubles sizes, Doubles saved) { return lower_bound(sizes, saved); }
+};
+
+template <class T, class Form>
+[[gnu::flatten]] Index scan_sparse(const SparseRow<T>* rows, const double* scales, Index n_rows,
+                                   const SparsePanel& queries, ScanHit* hits) {
+  ScanHit* hit = hits;
+  for (Index r = 0; r < n_rows; ++r) {
+    const SparseRow<T> row = rows[r];
+    const double scale = Form::kScaled ? scales[r] : 1;
+    double size = 0;
+    Doubles saved[kSparseBatches];
+    for (Doubles& batch : saved) batch = 0.0;
+    for (Index i = 0; i < row.size; ++i) {
+      const double x = row.values[i] * scale;
+      const double* column = queries.values + queries.slot_of_column[row.columns[i]] * kSparseLanes;
+      if constexpr (!Form::kScaled) size += Form::size(x);
+      for (Index b = 0; b < kSparseBatches; ++b) {
+        saved[b] = Form::add(saved[b], x, load(column + b * kDoubleLanes));
+      }
+    }
+#pragma GCC unroll 4
+    for (Index b = 0; b < kSparseBatches; ++b) {
+      const Index lane = b * kDoubleLanes;
+      const Doubles scores = Form::score(load(queries.sizes + lane) + size, saved[b]);
+      hit = list_hits(scores, load(queries.limits + lane), r, lane, hit);
+    }
+  }
+  return hit - hits;
+}
+
+template <class T>
+constexpr ScanKernels<T> kScanKernels{.lanes = kLanes<T>,
+                                      .rough_sums = rough_sums<T>,
+                                      .squared_differences = squared_differences<T>,
+                                      .products = products<T>};
+template <class T>
+constexpr SparseScanKernels<T> kSparseScanKernels{.lanes = kSparseLanes,
+                                                  .cosine = scan_sparse<T, SparseCosine>,
+                                                  .euclidean = scan_sparse<T, SparseEuclidean>,
+                                                  .manhattan = scan_sparse<T, SparseManhattan>};
+
+}  // namespace
+}  // namespace nearplane::NEARPLANE_ISA
+
+NEARPLANE_EXPORT_KERNELS(kScanKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kScanKernels<double>)
+NEARPLANE_EXPORT_KERNELS(kSparseScanKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kSparseScanKernels<double>)

@@ -1,0 +1,65 @@
+// Sums over pairs of floating-point rows, for the brute-force neighbour search.
+#pragma once
+
+#include <cstdint>
+
+#include "core/matrix.hpp"
+#include "neighbors/distance.hpp"
+#include "simd/dispatch.hpp"
+
+namespace nearplane {
+
+// Lists of rows are padded to a multiple of this, with any valid row.
+inline constexpr Index kRowGroup = 8;
+
+struct ScanHit {
+  double score;
+  std::int32_t row;
+  std::int32_t lane;
+};
+
+// Queries side by side, one in each lane.
+template <class T>
+struct QueryPanel {
+  const T* values;  // For each column, one value a lane.
+  const T* limits;  // A score above its lane's limit is no hit.
+};
+
+template <class T>
+struct ScanKernels {
+  Index lanes;
+  // Scores each pair with the metric's sum, in T and with fused multiply-add. Returns the number
+  // of hits, of which there can be `lanes` for each row, padding included.
+  Index (*rough_sums)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
+                      Index cols, QueryPanel<T> queries, ScanHit* hits);
+
+  // The sums of distance.hpp, bit for bit, for a padded list of rows. `scales` may be null for
+  // squared_differences.
+  using ExactSums = void (*)(const T* const* rows, const double* scales, Index n_rows,
+                             const double* query, Index cols, double* sums);
+  ExactSums squared_differences;
+  ExactSums products;
+};
+
+// Sparse queries side by side. The columns that none of them uses share slot 0, which is zeros.
+struct SparsePanel {
+  const std::int32_t* slot_of_column;
+  const double* values;  // For each slot, one value a lane.
+  const double* sizes;   // Each query's sum of squares, or of magnitudes.
+  const double* limits;
+};
+
+template <class T>
+struct SparseScanKernels {
+  using Scan = Index (*)(const SparseRow<T>* rows, const double* scales, Index n_rows,
+                         const SparsePanel& queries, ScanHit* hits);
+
+  Index lanes;
+  // The score is one minus the product of distance.hpp, bit for bit.
+  Scan cosine;
+  // The score is a lower bound on the metric's sum, or NaN. `scales` is not read.
+  Scan euclidean;
+  Scan manhattan;
+};
+
+}  // namespace nearplane

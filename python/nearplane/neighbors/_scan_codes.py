@@ -1,0 +1,75 @@
+"""The choice of grid on which a scan encodes its rows.
+
+Any grid gives exact answers. A good one is fine enough to tell near rows apart, and wide enough
+that few rows lie outside it.
+"""
+
+import math
+
+import numpy as np
+
+from nearplane._backend import get_backend
+from nearplane._backend.contract.scan import MAX_ROUNDED_COLUMNS, Coding, RowCodes, Table
+from nearplane._types import Doubles, Floats
+
+# Below this the padding of the codes would outweigh them, and the plain scan is as fast.
+MIN_CODED_ROWS = 128
+SAMPLE_ROWS = 256
+# A row outlies if it strays further than this many times as far as 19 rows in 20 do.
+OUTLIER_FACTOR = 2.0
+
+Grid = tuple[Coding, Doubles, float]
+
+
+def with_codes(table: Table, threads: int) -> Table:
+    """Return the table with the first coding that suits its rows, if one does."""
+    rows = table.rows
+    n_listed = len(rows if table.order is None else table.order)
+    if not isinstance(rows, np.ndarray) or n_listed < MIN_CODED_ROWS:
+        return table
+    grids: list[Grid] = []
+    with np.errstate(all="ignore"):  # A grid that overflows is passed over below.
+        if table.metric == "hamming":
+            grids = _exact_grids(rows)
+        elif table.metric in ("euclidean", "cosine") and rows.shape[1] <= MAX_ROUNDED_COLUMNS:
+            grids = [_rounding_grid(_sample(table, rows, n_listed))]
+    for grid in grids:
+        usable = 1e-300 <= grid[2] <= 1e300 and np.isfinite(grid[1]).all()
+        if usable and (encoded := get_backend().scan.encode(table, *grid, threads)):
+            return table._replace(codes=RowCodes(*grid, *encoded))
+    return table
+
+
+def _exact_grids(rows: Floats) -> list[Grid]:
+    """For two values, and for whole numbers within 256 of each other."""
+    low, high = float(rows.min()), float(rows.max())
+    origin = np.full(rows.shape[1], low)
+    return [("bits", origin, high - low), ("bytes", origin, 1.0)]
+
+
+def _sample(table: Table, rows: Floats, n_listed: int) -> Floats:
+    # Multiples of the golden ratio spread evenly, and fall in step with no period in the data.
+    fractions = np.arange(min(SAMPLE_ROWS, n_listed)) * ((math.sqrt(5) - 1) / 2) % 1
+    chosen = (fractions * n_listed).astype(np.int64)
+    if table.order is not None:
+        chosen = table.order[chosen]
+    return rows[chosen] if table.scales is None else rows[chosen] * table.scales[chosen, None]
+
+
+def _rounding_grid(sample: Floats) -> Grid:
+    centre = np.sort(sample[:9], axis=0)[4]
+    strays = np.abs(sample - centre).max(axis=1)
+    usual = strays <= OUTLIER_FACTOR * np.sort(strays)[-len(strays) // 20]
+    if not usual.all():
+        sample = sample[usual]
+    lows, highs = sample.min(axis=0).astype(np.float64), sample.max(axis=0).astype(np.float64)
+    width = float((highs - lows).max())
+    if 0 < width <= 255 and np.array_equal(sample[:9], np.rint(sample[:9])):
+        # Whole numbers then fall on the grid, as far as it reaches.
+        width = 255 / 2 ** math.floor(math.log2(255 / width))
+    # Each column is centred, but not so as to reach past the values of all columns. Pixels, which
+    # share one range however rarely they fill it, then get just that range.
+    step = width / 255
+    lowest = lows.min()
+    offsets = np.minimum((lows + highs - width) / 2, highs.max() - width) - lowest
+    return "rounded", lowest + np.rint(np.maximum(offsets, 0) / step) * step, step
