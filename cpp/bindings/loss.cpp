@@ -1,7 +1,181 @@
+#include <vector>
+
 #include "bindings/areas.hpp"
+#include "bindings/call.hpp"
+#include "bindings/convert.hpp"
+#include "linear/dual_descent.hpp"
+#include "linear/l1_sweep.hpp"
+#include "linear/loss_pass.hpp"
+#include "linear/softmax.hpp"
 
 namespace nearplane::bindings {
+namespace {
 
-void register_loss(pybind11::module_) {}
+Matrix<const double> as_coefficients(py::handle object, const char* name, Index rows, Index cols) {
+  const auto matrix = as_matrix<const double>(object, name, rows, cols);
+  if (matrix.size() == 0) throw_invalid(name, "is empty");
+  return matrix;
+}
+
+// Runs a pass over the listed rows, or over all for None, and returns the loss and the sums.
+template <class Rows>
+std::pair<double, py::array> sum_rows(const Rows& X, py::handle shift, py::handle rows, Pass pass,
+                                      Matrix<const double> coef, int threads) {
+  const auto shifts = as_span<const double>(shift, "shift", X.cols);
+  Index count = X.rows;
+  if (!rows.is_none()) {
+    const auto listed = as_indices<Index>(rows, "rows", X.rows);
+    pass.rows = listed.data();
+    count = std::ssize(listed);
+  }
+  const auto sums = new_matrix<double>(X.cols + 1, pass.n_scores);
+  const double loss = without_gil(threads, [&](Context& context) {
+    return run_pass(context, X, shifts, pass, count, coef, sums.view);
+  });
+  return {loss, sums.array};
+}
+
+py::tuple bind_evaluate(py::handle X, py::handle shift, py::handle coef, int loss,
+                        py::handle labels, py::handle weights, int threads) {
+  require(loss >= 0 && loss <= static_cast<int>(Link::squared_hinge), "loss is unknown.");
+  const auto link = static_cast<Link>(loss);
+  return with_rows(X, "X", [&](const auto& view) -> py::tuple {
+    const auto matrix =
+        as_coefficients(coef, "coef", view.cols + 1, link == Link::softmax ? kAnySize : 1);
+    const auto curvature = new_matrix<double>(matrix.cols, view.rows);
+    const Pass pass{.link = link,
+                    .n_scores = matrix.cols,
+                    .labels = as_span<const std::int32_t>(labels, "labels", view.rows).data(),
+                    .weights = as_optional_span<const double>(weights, "weights", view.rows).data(),
+                    .written = curvature.view.data};
+    const auto [value, gradient] = sum_rows(view, shift, py::none(), pass, matrix, threads);
+    return py::make_tuple(value, gradient, curvature.array);
+  });
+}
+
+py::array bind_hessian_product(py::handle X, py::handle shift, py::handle vector, py::handle rows,
+                               py::handle weights, py::handle probabilities, int threads) {
+  const bool softmax = !probabilities.is_none();
+  return with_rows(X, "X", [&](const auto& view) {
+    const auto matrix = as_coefficients(vector, "vector", view.cols + 1, softmax ? kAnySize : 1);
+    Pass pass{.link = softmax ? Link::softmax_product : Link::scale,
+              .n_scores = matrix.cols,
+              .weights = as_span<const double>(weights, "weights", view.rows).data()};
+    if (softmax) {
+      pass.given = as_coefficients(probabilities, "probabilities", matrix.cols, view.rows).data;
+    }
+    return sum_rows(view, shift, rows, pass, matrix, threads).second;
+  });
+}
+
+py::array bind_column_sums(py::handle X, py::handle shift, py::handle rows, py::handle weights,
+                           bool squared, int threads) {
+  return with_rows(X, "X", [&](const auto& view) {
+    const auto given = as_coefficients(weights, "weights", kAnySize, view.rows);
+    const Pass pass{
+        .link = Link::only_sum, .n_scores = given.rows, .squared = squared, .given = given.data};
+    return sum_rows(view, shift, rows, pass, {}, threads).second;
+  });
+}
+
+py::array bind_row_norms(py::handle X, py::handle shift, py::handle scales, int threads) {
+  return with_rows(X, "X", [&](const auto& view) {
+    const auto shifts = as_span<const double>(shift, "shift", view.cols);
+    const Matrix<const double> coef{as_span<const double>(scales, "scales", view.cols + 1).data(),
+                                    view.cols + 1, 1};
+    const auto norms = new_vector<double>(view.rows);
+    const Pass pass{.link = Link::only_score, .squared = true, .written = norms.view.data()};
+    without_gil(threads, [&](Context& context) {
+      run_pass(context, view, shifts, pass, view.rows, coef, {});
+    });
+    return norms.array;
+  });
+}
+
+py::array bind_precondition(py::handle residual, py::handle means, py::handle inverse,
+                            int threads) {
+  const auto view = as_coefficients(residual, "residual", kAnySize, kAnySize);
+  const auto mean_view = as_coefficients(means, "means", view.rows, view.cols);
+  const auto inverse_view = as_coefficients(inverse, "inverse", view.rows, view.cols);
+  const auto result = new_matrix<double>(view.rows, view.cols);
+  without_gil(threads, [&](Context& context) {
+    precondition(context, view, mean_view, inverse_view, result.view);
+  });
+  return result.array;
+}
+
+py::array bind_probabilities(py::handle scores, bool logarithm, int threads) {
+  const auto view = as_coefficients(scores, "scores", kAnySize, kAnySize);
+  const auto result = new_matrix<double>(view.rows, std::max(view.cols, Index{2}));
+  without_gil(threads,
+              [&](Context& context) { probabilities(context, view, logarithm, result.view); });
+  return result.array;
+}
+
+double bind_sweep_l1(py::handle model, py::handle order, py::handle coef, py::handle scores) {
+  const auto columns = as_csr<double>(model.attr("columns"), "columns");
+  const auto gradient = as_coefficients(model.attr("gradient"), "gradient", columns.rows, kAnySize);
+  const py::object probabilities = model.attr("probabilities");
+  const QuadraticModel view{
+      columns,
+      as_span<const double>(model.attr("weights"), "weights", columns.cols),
+      probabilities.is_none()
+          ? Matrix<const double>()
+          : as_coefficients(probabilities, "probabilities", gradient.cols, columns.cols),
+      gradient,
+      as_span<const double>(model.attr("l1"), "l1", columns.rows),
+      as_span<const double>(model.attr("l2"), "l2", columns.rows)};
+  const auto coordinates = as_indices<Index>(order, "order", gradient.size());
+  const auto coef_view = as_matrix<double>(coef, "coef", gradient.rows, gradient.cols);
+  const auto scores_view = as_matrix<double>(scores, "scores", gradient.cols + 1, columns.cols);
+  return without_gil(1, [&](Context& context) {
+    return sweep_l1(context, view, coordinates, coef_view, scores_view);
+  });
+}
+
+py::tuple bind_descend_dual(py::handle X, py::handle shift, py::handle problem, double tol,
+                            Index max_epochs, int threads) {
+  return with_rows(X, "X", [&](const auto& view) -> py::tuple {
+    const auto shifts = as_span<const double>(shift, "shift", view.cols);
+    const DualProblem dual{
+        as_span<const std::int32_t>(problem.attr("labels"), "labels", view.rows),
+        as_span<const std::int32_t>(problem.attr("positives"), "positives"),
+        as_coefficients(problem.attr("costs"), "costs", kAnySize, view.rows),
+        as_span<const double>(problem.attr("squared_norms"), "squared_norms", view.rows),
+        problem.attr("squared").cast<bool>(),
+        problem.attr("intercept_step").cast<double>()};
+    const Index count = std::ssize(dual.positives);
+    require(dual.costs.rows == 1 || dual.costs.rows == count, "costs has the wrong shape.");
+    const auto coef = new_matrix<double>(count, view.cols + 1);
+    std::vector<DualSummary> summaries(count);
+    without_gil(threads, [&](Context& context) {
+      descend_dual(context, view, shifts, dual, {tol, max_epochs}, coef.view, summaries);
+    });
+    const auto epochs = new_vector<Index>(count);
+    const auto gaps = new_vector<double>(count);
+    for (Index k = 0; k < count; ++k) {
+      epochs.view[k] = summaries[k].epochs;
+      gaps.view[k] = summaries[k].relative_gap;
+    }
+    return py::make_tuple(coef.array, epochs.array, gaps.array);
+  });
+}
+
+}  // namespace
+
+void register_loss(py::module_ module) {
+  module.def("evaluate", bind_evaluate, "X"_a, "shift"_a, "coef"_a, "loss"_a, "labels"_a,
+             "weights"_a, "threads"_a);
+  module.def("hessian_product", bind_hessian_product, "X"_a, "shift"_a, "vector"_a, "rows"_a,
+             "weights"_a, "probabilities"_a, "threads"_a);
+  module.def("column_sums", bind_column_sums, "X"_a, "shift"_a, "rows"_a, "weights"_a, "squared"_a,
+             "threads"_a);
+  module.def("row_norms", bind_row_norms, "X"_a, "shift"_a, "scales"_a, "threads"_a);
+  module.def("precondition", bind_precondition, "residual"_a, "means"_a, "inverse"_a, "threads"_a);
+  module.def("probabilities", bind_probabilities, "scores"_a, "logarithm"_a, "threads"_a);
+  module.def("sweep_l1", bind_sweep_l1, "model"_a, "order"_a, "coef"_a, "scores"_a);
+  module.def("descend_dual", bind_descend_dual, "X"_a, "shift"_a, "problem"_a, "tol"_a,
+             "max_epochs"_a, "threads"_a);
+}
 
 }  // namespace nearplane::bindings

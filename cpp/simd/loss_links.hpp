@@ -1,0 +1,156 @@
+// From a tile of scores to multipliers, in place, with one row in each lane.
+#pragma once
+
+#include <algorithm>
+
+#include "simd/loss_kernels.hpp"
+#include "simd/target.hpp"
+
+namespace nearplane::NEARPLANE_ISA::loss {
+
+using Doubles = Batch<double>;
+inline constexpr Index kWidth = kLanes<double>;
+
+// Rows past `count` have zero weight.
+struct Tile {
+  Index begin;  // The position of its first row in the row list.
+  Index count;
+  Index n_rows;    // Of X.
+  double* scores;  // kTileRows apart.
+  double* weights;
+  double* labels;
+};
+
+[[gnu::always_inline]] inline void store_first(Doubles values, double* to, Index count) {
+  if (count >= kWidth) return values.store_unaligned(to);
+  for (Index i = 0; i < count; ++i) to[i] = values.get(i);
+}
+
+// Copies the tile's part of a per-row array, and pads it with zeros.
+template <class T>
+inline void gather(const Pass& pass, const Tile& tile, const T* from, double* to) {
+  if (pass.rows) {
+    for (Index i = 0; i < tile.count; ++i) to[i] = from[pass.rows[tile.begin + i]];
+  } else {
+    for (Index i = 0; i < tile.count; ++i) to[i] = from[tile.begin + i];
+  }
+  for (Index i = tile.count; i % kWidth; ++i) to[i] = 0;
+}
+
+// exp(x) for x <= 0. The floor keeps later products clear of slow subnormal numbers.
+[[gnu::always_inline]] inline Doubles decay(Doubles x) {
+  return xsimd::exp(xsimd::max(x, Doubles(-150.0)));
+}
+
+inline Doubles logistic(const Pass& pass, const Tile& tile) {
+  Doubles total(0.0);
+  for (Index i = 0; i < tile.count; i += kWidth) {
+    const Doubles weight = load(tile.weights + i), sign = 2.0 * load(tile.labels + i) - 1.0;
+    const Doubles margin = sign * load(tile.scores + i);
+    const Doubles odds = decay(-xsimd::abs(margin)), larger = 1.0 / (1.0 + odds);
+    const Doubles smaller = odds * larger;
+    total += weight * (xsimd::log1p(odds) + 0.5 * (xsimd::abs(margin) - margin));
+    (-sign * weight * xsimd::select(margin > 0.0, smaller, larger)).store_aligned(tile.scores + i);
+    store_first(weight * smaller * larger, pass.written + tile.begin + i, tile.count - i);
+  }
+  return total;
+}
+
+inline Doubles squared_hinge(const Pass& pass, const Tile& tile) {
+  Doubles total(0.0);
+  for (Index i = 0; i < tile.count; i += kWidth) {
+    const Doubles weight = load(tile.weights + i), sign = 2.0 * load(tile.labels + i) - 1.0;
+    const Doubles slack = 1.0 - sign * load(tile.scores + i);
+    const Doubles curvature = xsimd::select(slack <= 0.0, Doubles(0.0), 2.0 * weight);
+    total += 0.5 * curvature * slack * slack;
+    (-sign * curvature * slack).store_aligned(tile.scores + i);
+    store_first(curvature, pass.written + tile.begin + i, tile.count - i);
+  }
+  return total;
+}
+
+inline Doubles softmax(const Pass& pass, const Tile& tile) {
+  Doubles total(0.0);
+  for (Index i = 0; i < tile.count; i += kWidth) {
+    const Doubles weight = load(tile.weights + i), label = load(tile.labels + i);
+    double* scores = tile.scores + i;
+    Doubles top = load(scores), own = top, sum(0.0);
+    for (Index k = 1; k < pass.n_scores; ++k) {
+      const Doubles score = load(scores + k * kTileRows);
+      top = xsimd::max(top, score);
+      own = xsimd::select(label == static_cast<double>(k), score, own);
+    }
+    // Keeping the row's own class out of the sum keeps the digits of a loss near zero.
+    for (Index k = 0; k < pass.n_scores; ++k) {
+      const Doubles term = decay(load(scores + k * kTileRows) - top);
+      term.store_aligned(scores + k * kTileRows);
+      sum += xsimd::select(label == static_cast<double>(k), Doubles(0.0), term);
+    }
+    const Doubles excess = sum + (decay(own - top) - 1.0), inverse = 1.0 / (1.0 + excess);
+    total += weight * (xsimd::log1p(excess) + (top - own));
+    for (Index k = 0; k < pass.n_scores; ++k) {
+      const Doubles probability = load(scores + k * kTileRows) * inverse;
+      store_first(probability, pass.written + k * tile.n_rows + tile.begin + i, tile.count - i);
+      (weight * xsimd::select(label == static_cast<double>(k), -sum * inverse, probability))
+          .store_aligned(scores + k * kTileRows);
+    }
+  }
+  return total;
+}
+
+inline void softmax_product(const Pass& pass, const Tile& tile) {
+  double* probabilities = tile.labels;
+  alignas(64) double means[kTileRows] = {};
+  for (Index k = 0; k < pass.n_scores; ++k) {
+    gather(pass, tile, pass.given + k * tile.n_rows, probabilities);
+    const double* scores = tile.scores + k * kTileRows;
+    for (Index i = 0; i < tile.count; i += kWidth) {
+      xsimd::fma(load(probabilities + i), load(scores + i), load(means + i))
+          .store_aligned(means + i);
+    }
+  }
+  for (Index k = 0; k < pass.n_scores; ++k) {
+    gather(pass, tile, pass.given + k * tile.n_rows, probabilities);
+    double* scores = tile.scores + k * kTileRows;
+    for (Index i = 0; i < tile.count; i += kWidth) {
+      (load(tile.weights + i) * load(probabilities + i) * (load(scores + i) - load(means + i)))
+          .store_aligned(scores + i);
+    }
+  }
+}
+
+// Returns the tile's loss, spread over the lanes.
+inline Doubles apply_link(const Pass& pass, const Tile& tile) {
+  if (pass.weights) {
+    gather(pass, tile, pass.weights, tile.weights);
+  } else {
+    for (Index i = 0; i < kTileRows; ++i) tile.weights[i] = i < tile.count;
+  }
+  if (pass.labels) gather(pass, tile, pass.labels, tile.labels);
+  switch (pass.link) {
+    case Link::logistic:
+      return logistic(pass, tile);
+    case Link::softmax:
+      return softmax(pass, tile);
+    case Link::squared_hinge:
+      return squared_hinge(pass, tile);
+    case Link::scale:
+      for (Index i = 0; i < tile.count; i += kWidth) {
+        (load(tile.weights + i) * load(tile.scores + i)).store_aligned(tile.scores + i);
+      }
+      break;
+    case Link::softmax_product:
+      softmax_product(pass, tile);
+      break;
+    case Link::only_sum:
+      for (Index k = 0; k < pass.n_scores; ++k) {
+        gather(pass, tile, pass.given + k * tile.n_rows, tile.scores + k * kTileRows);
+      }
+      break;
+    case Link::only_score:
+      std::copy_n(tile.scores, tile.count, pass.written + tile.begin);
+  }
+  return Doubles(0.0);
+}
+
+}  // namespace nearplane::NEARPLANE_ISA::loss

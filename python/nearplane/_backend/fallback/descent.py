@@ -1,0 +1,144 @@
+"""Coordinate descent: on an L1-penalised quadratic model, and on the dual of a linear SVM."""
+
+import numpy as np
+
+from nearplane._backend.contract.arrays import Csr, Rows
+from nearplane._backend.contract.loss import DualProblem, QuadraticModel
+from nearplane._backend.fallback.runtime import jit_reordered, read_only
+from nearplane._types import Codes, Doubles, Floats, Indices
+
+# Stored values that one compiled call may visit.
+_CALL_SIZE = 1 << 23
+
+
+def _pieces(order: Indices, longest: int) -> list[Indices]:
+    step = _CALL_SIZE // (longest + 16) + 1
+    return [order[begin : begin + step] for begin in range(0, len(order), step)]
+
+
+def sweep_l1(model: QuadraticModel, order: Indices, coef: Doubles, scores: Doubles) -> float:
+    softmax = model.probabilities is not None
+    chances = np.ones_like(scores[:1]) if model.probabilities is None else model.probabilities
+    weights = read_only(model.weights)
+    arrays = *model.columns[:3], weights, chances, softmax, model.gradient, model.l1, model.l2
+    return sum(_sweep_l1(*arrays, part, coef, scores) for part in _pieces(order, scores.shape[1]))
+
+
+@jit_reordered
+def _sweep_l1(
+    values: Floats,
+    rows: Codes,
+    offsets: Indices,
+    weights: Doubles,
+    chances: Doubles,
+    softmax: bool,
+    gradient: Doubles,
+    l1: Doubles,
+    l2: Doubles,
+    order: Indices,
+    coef: Doubles,
+    scores: Doubles,
+) -> float:
+    decrease = 0.0
+    for position in order:
+        j, k = divmod(position, coef.shape[1])
+        old = coef[j, k]
+        slope, curvature = gradient[j, k] + l2[j] * old, l2[j]
+        for at in range(offsets[j], offsets[j + 1]):
+            i, x = rows[at], values[at]
+            slope += x * weights[i] * chances[k, i] * (scores[k, i] - scores[-1, i])
+            curvature += x * x * weights[i] * chances[k, i] * (1 - softmax * chances[k, i])
+        pull = curvature * old - slope
+        if abs(pull) <= l1[j]:
+            coef[j, k] = 0
+        elif curvature > 0:
+            coef[j, k] = (pull - np.sign(pull) * l1[j]) / curvature
+        step = coef[j, k] - old
+        if step != 0:
+            for at in range(offsets[j], offsets[j + 1]):
+                scores[k, rows[at]] += step * values[at]
+                scores[-1, rows[at]] += softmax * step * values[at] * chances[k, rows[at]]
+        decrease += l1[j] * (abs(old) - abs(coef[j, k])) - step * (slope + curvature * step / 2)
+    return decrease
+
+
+def descend_dual(
+    X: Rows, shift: Doubles, problem: DualProblem, tol: float, max_epochs: int, threads: int
+) -> tuple[Doubles, Indices, Doubles]:
+    width, count = len(shift), len(problem.positives)
+    if not isinstance(X, Csr):  # No columns: each row holds them all.
+        X = Csr(X.ravel(), np.empty(0, np.int32), np.arange(len(X) + 1) * width, width)
+    matrix = read_only(X.values), read_only(X.columns), read_only(X.offsets), shift
+    longest = int(np.diff(X.offsets).max())
+    coef, epochs, gaps = np.zeros((count, width + 1)), np.zeros(count, np.int64), np.ones(count)
+    for k, positive in enumerate(problem.positives):
+        signs = np.where(problem.labels == positive, 1.0, -1.0)
+        costs = read_only(problem.costs[k % len(problem.costs)])
+        alpha, order, rng = np.zeros(len(signs)), np.flatnonzero(costs), np.random.default_rng(0)
+        slacks = np.ones(len(signs))
+        arrays = *matrix, signs, costs, *problem[3:], alpha, coef[k], slacks
+        while epochs[k] < max_epochs and gaps[k] > tol:
+            # Rows that sit well outside the margin get one visit an epoch; the rest get more.
+            active = order[(alpha[order] > 0) | (slacks[order] > -0.1)]
+            for rows in [order] + [active] * min(len(order) // (len(active) + 1), 20):
+                coef[k, -1] += problem.intercept_step * (signs @ alpha)
+                for part in _pieces(rng.permutation(rows), longest):
+                    _sweep_dual(*arrays, part, True)
+            for part in _pieces(order, longest):
+                _sweep_dual(*arrays, part, False)
+            gaps[k] = _relative_gap(problem, signs, costs, alpha, coef[k], slacks)
+            epochs[k] += 1
+    return coef, epochs, gaps
+
+
+def _relative_gap(
+    problem: DualProblem,
+    signs: Doubles,
+    costs: Doubles,
+    alpha: Doubles,
+    coef: Doubles,
+    slacks: Doubles,
+) -> float:
+    loss = costs @ np.maximum(slacks, 0) ** (1 + problem.squared)
+    gap = loss - alpha @ slacks + (problem.intercept_step > 0) * abs(signs @ alpha)
+    if problem.squared:
+        gap += np.sum(alpha**2 / (4 * np.where(costs > 0, costs, 1)))
+    return float(gap / (loss + coef[:-1] @ coef[:-1] / 2))
+
+
+@jit_reordered
+def _sweep_dual(
+    values: Floats,
+    columns: Codes,
+    offsets: Indices,
+    shift: Doubles,
+    signs: Doubles,
+    costs: Doubles,
+    squared_norms: Doubles,
+    squared: bool,
+    intercept_step: float,
+    alpha: Doubles,
+    coef: Doubles,
+    slacks: Doubles,
+    order: Indices,
+    update: bool,
+) -> None:
+    for i in order:
+        row, places = values[offsets[i] : offsets[i + 1]], columns[offsets[i] : offsets[i + 1]]
+        score = coef[-1]
+        if len(places):
+            for j in range(len(row)):
+                score += row[j] * coef[places[j]]
+        else:
+            for j in range(len(row)):
+                score += (row[j] - shift[j]) * coef[j]
+        slacks[i] = 1 - signs[i] * score
+        ridge = 0.5 / costs[i] if squared else 0.0
+        step = (slacks[i] - ridge * alpha[i]) / (squared_norms[i] + intercept_step + ridge)
+        step = min(max(step, -alpha[i]), np.inf if squared else costs[i] - alpha[i])
+        if update and step != 0:
+            alpha[i] += step
+            coef[-1] += signs[i] * step * intercept_step
+            for j in range(len(row)):
+                place = places[j] if len(places) else j
+                coef[place] += signs[i] * step * (row[j] - shift[place])

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit, log_softmax, softmax
+
+from nearplane._backend import get_backend
+from nearplane._backend.contract.arrays import as_rows
+from nearplane._backend.contract.loss import Loss
+
+SHAPES = [(1, 1, 3), (37, 5, 3), (131, 24, 8), (70, 77, 13), (900, 35, 29)]
+
+
+def inputs(n_rows, width, form, dtype):
+    """The arguments X and shift, the design that they stand for, and a generator."""
+    rng = np.random.default_rng(width)
+    X = (rng.normal(size=(n_rows, width)) * (rng.random((n_rows, width)) < 0.6)).astype(dtype)
+    shift = rng.normal(size=width) * (form == "dense")
+    rows = as_rows(X if form == "dense" else sparse.csr_array(X))
+    return (rows, shift), np.column_stack([X - shift, np.ones(n_rows)]), rng
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+def test_losses_and_gradients_match_their_definitions(engine, form, dtype):
+    evaluate = get_backend().loss.evaluate
+    for n_rows, width, n_classes in SHAPES:
+        data, Z, rng = inputs(n_rows, width, form, dtype)
+        weights, coef = rng.random(n_rows), rng.normal(size=(width + 1, n_classes))
+        labels = rng.integers(0, n_classes, n_rows, np.int32)
+        codes, chances = np.eye(n_classes)[labels], softmax(Z @ coef, axis=1)
+        signs, first = 2 * (labels % 2) - 1, coef[:, :1].copy()
+        margins = signs * (Z @ coef[:, 0])
+        slacks = np.maximum(1 - margins, 0)
+        expected = {
+            Loss.SOFTMAX: (-(log_softmax(Z @ coef, axis=1) * codes).sum(1), chances - codes),
+            Loss.LOGISTIC: (np.logaddexp(0, -margins), (-signs * expit(-margins))[:, None]),
+            Loss.SQUARED_HINGE: (slacks**2, (-2 * signs * slacks)[:, None]),
+        }
+        states = {
+            Loss.SOFTMAX: chances.T,
+            Loss.LOGISTIC: [weights * expit(margins) * expit(-margins)],
+            Loss.SQUARED_HINGE: [2 * weights * (slacks > 0)],
+        }
+        for loss, (values, slopes) in expected.items():
+            point, targets = (coef, labels) if loss == Loss.SOFTMAX else (first, labels % 2)
+            value, gradient, state = evaluate(*data, point, int(loss), targets, weights, 2)
+            assert value == pytest.approx(weights @ values, rel=1e-12)
+            assert_allclose(gradient, Z.T @ (weights[:, None] * slopes), atol=1e-10)
+            assert_allclose(state, states[loss], atol=1e-13)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+def test_products_and_sums_over_listed_rows(engine, form):
+    passes = get_backend().loss
+    for n_rows, width, n_classes in SHAPES:
+        data, Z, rng = inputs(n_rows, width, form, np.float64)
+        weights, vector = rng.random(n_rows), rng.normal(size=(width + 1, n_classes))
+        chances = softmax(rng.normal(size=(n_classes, n_rows)), axis=0)
+        for rows in (None, np.flatnonzero(rng.random(n_rows) < 0.5), np.arange(0)):
+            part = Z if rows is None else Z * np.isin(np.arange(n_rows), rows)[:, None]
+            moves, first = part @ vector, vector[:, :1].copy()
+            mixed = chances.T * (moves - (chances.T * moves).sum(axis=1, keepdims=True))
+            product = passes.hessian_product(*data, vector, rows, weights, chances, 2)
+            assert_allclose(product, part.T * weights @ mixed, atol=1e-10)
+            product = passes.hessian_product(*data, first, rows, weights, None, 2)
+            assert_allclose(product, part.T * weights @ moves[:, :1], atol=1e-10)
+            for squared in (False, True):
+                sums = passes.column_sums(*data, rows, chances, squared, 2)
+                assert_allclose(sums, (chances @ part ** (1 + squared)).T, atol=1e-10)
+        assert_allclose(passes.row_norms(*data, first[:, 0], 2), Z**2 @ first[:, 0], atol=1e-10)
+
+
+@pytest.mark.parametrize("n_scores", [1, 3, 8, 19])
+def test_probabilities_and_their_logarithms(engine, n_scores):
+    scores = np.random.default_rng(0).normal(size=(21, n_scores)) * np.logspace(-1, 4, 21)[:, None]
+    scores[0] = 0
+    full = np.column_stack([np.zeros(21), scores]) if n_scores == 1 else scores
+    probabilities = get_backend().loss.probabilities
+    assert_allclose(probabilities(scores, False, 2), softmax(full, axis=1), 1e-13, 1e-300)
+    assert_allclose(probabilities(scores, True, 2), log_softmax(full, axis=1), 1e-13, 1e-15)
+    scores[1] = np.inf
+    assert_allclose(probabilities(scores, False, 2).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (9001, 1), (4, 3), (3000, 8), (50, 19)])
+def test_preconditioner_scales_in_centred_coordinates(engine, shape):
+    residual, means, inverse = np.random.default_rng(0).random((3, *shape))
+    expected = (residual - means * residual[-1]) * inverse
+    expected[-1] = residual[-1] * inverse[-1] - (means * expected)[:-1].sum(axis=0)
+    expected -= expected.mean(axis=1, keepdims=True) * (shape[1] > 1)
+    assert_allclose(get_backend().loss.precondition(residual, means, inverse, 2), expected, 0, 1e-9)
+
+
+def test_extension_refuses_rows_and_shapes_that_do_not_fit(cpp):
+    X, shift, weights = np.ones((4, 2)), np.zeros(2), np.ones(4)
+    with pytest.raises(ValueError, match="out of range"):
+        cpp.loss.hessian_product(X, shift, np.ones((3, 1)), np.array([4]), weights, None, 1)
+    with pytest.raises(ValueError, match="wrong shape"):
+        cpp.loss.evaluate(X, shift, np.ones((3, 2)), 0, np.zeros(4, np.int32), None, 1)
