@@ -1,0 +1,125 @@
+"""The training matrix as the optimisers see it: shifted, and with a last column of ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearplane._backend import get_backend
+from nearplane._backend.contract.arrays import Csr, as_rows
+from nearplane._types import Doubles, Features, Floats, Indices
+from nearplane.linear_model._newton.cholesky import require_representable
+
+_PROBE_ROWS = 31
+
+
+class Design:
+    """Z = [X - offset, 1]. The intercept absorbs the offset, which keeps digits from cancelling.
+
+    Coefficients of Z have a row for each of its columns, and a column for each score.
+    """
+
+    def __init__(self, X: Features, offset: Doubles, threads: int) -> None:
+        self.offset, self.threads = offset, threads
+        self.dense = isinstance(X, np.ndarray)
+        if not self.dense and offset.any():
+            values = X.data[: X.nnz] - offset[X.indices[: X.nnz]]
+            X = csr_array((values, X.indices[: X.nnz], X.indptr), shape=X.shape)
+        self.X, self.rows = X, as_rows(X)
+        # What the back end still has to subtract.
+        self.shift = offset if self.dense else np.zeros(X.shape[1])
+        self.n_rows, self.n_columns = X.shape[0], X.shape[1] + 1
+        self.row_size = X.size / X.shape[0] + 1
+
+    def gram(self, weights: Doubles, rows: Indices | None) -> Doubles:
+        passes = get_backend().linear
+        return passes.gram(self.rows, None, weights, rows, self.shift, self.threads)[0]
+
+    def column_sums(self, weights: Doubles, rows: Indices | None, *, squared: bool) -> Doubles:
+        passes = get_backend().loss
+        sums = passes.column_sums(self.rows, self.shift, rows, weights, squared, self.threads)
+        require_representable(sums.max())
+        return sums
+
+    def row_norms(self, scales: Doubles) -> Doubles:
+        norms = get_backend().loss.row_norms(self.rows, self.shift, scales, self.threads)
+        require_representable(norms.max())
+        return norms
+
+    def take(self, rows: Indices | slice) -> Doubles:
+        """Return some rows of Z, dense."""
+        part = self.X[rows] if self.dense else self.X[rows].toarray()
+        taken = np.ones((len(part), self.n_columns))
+        np.subtract(part, self.shift, out=taken[:, :-1])
+        return taken
+
+    def columns(self) -> Csr:
+        """Return the transpose of Z."""
+        if self.dense:
+            return dense_as_csr(self.take(slice(None)).T)
+        by_column = self.X.tocsc()
+        return Csr(
+            np.concatenate([by_column.data, np.ones(self.n_rows)]),
+            np.concatenate([by_column.indices, np.arange(self.n_rows)], dtype=np.int32),
+            np.append(by_column.indptr.astype(np.int64), by_column.nnz + self.n_rows),
+            self.n_rows,
+        )
+
+
+def dense_as_csr(matrix: Doubles) -> Csr:
+    stored = matrix != 0
+    offsets = np.zeros(len(matrix) + 1, np.int64)
+    np.cumsum(stored.sum(axis=1), out=offsets[1:])
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
+    return Csr(matrix[stored], columns[stored], offsets, matrix.shape[1])
+
+
+def typical_row(X: Features, fit_intercept: bool) -> Doubles:
+    """Return an offset for `X`: the median of a few rows, which no outlier can drag away.
+
+    A sparse column gets one only if it is stored in full, as any column far from zero must be.
+    """
+    offset = np.zeros(X.shape[1])
+    if not fit_intercept:
+        return offset
+    probe = slice(None, None, X.shape[0] // _PROBE_ROWS + 1)
+    if isinstance(X, np.ndarray):
+        values = np.sort(X[probe], axis=0)
+        return values[len(values) // 2].astype(np.float64)
+    shortest = np.diff(X.indptr).argmin()
+    full = X.indices[X.indptr[shortest] : X.indptr[shortest + 1]]
+    for row in range(X.shape[0])[probe]:
+        full = np.intersect1d(full, X.indices[X.indptr[row] : X.indptr[row + 1]], True)
+        if not len(full):
+            return offset
+    full = np.flatnonzero(np.bincount(X.indices[: X.nnz], minlength=X.shape[1]) == X.shape[0])
+    offset[full] = typical_row(X[probe][:, full].toarray(), True)
+    return offset
+
+
+class ModelMap(NamedTuple):
+    """Turns coefficients of Z into a model's `coef_` and `intercept_`."""
+
+    offset: Doubles
+    kept: Indices | slice
+    n_features: int
+
+    def __call__(self, coef: Doubles) -> tuple[Doubles, Doubles]:
+        weights = np.zeros((coef.shape[1], self.n_features))
+        weights[:, self.kept] = coef[:-1].T
+        return weights, coef[-1] - self.offset @ coef[:-1]
+
+    def inverse(self, weights: Floats, intercept: Floats) -> Doubles:
+        kept = weights[:, self.kept]
+        return np.ascontiguousarray(np.vstack([kept.T, intercept + kept @ self.offset]))
+
+
+def drop_empty_columns(X: Features) -> tuple[Features, Indices | slice]:
+    """Return `X` and the columns kept: hashed text leaves most of a million columns empty."""
+    if isinstance(X, np.ndarray) or X.shape[1] < max(X.nnz // 4, 1000):
+        return X, slice(None)
+    used = np.zeros(X.shape[1], bool)
+    used[X.indices[: X.nnz]] = used[0] = True
+    kept = np.flatnonzero(used)
+    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[X.indices[: X.nnz]]
+    return csr_array((X.data[: X.nnz], renumbered, X.indptr), (X.shape[0], len(kept))), kept

@@ -1,0 +1,166 @@
+"""The outer loop: a Newton step, a line search and a stopping rule that ignores column scales."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nearplane._types import Doubles
+from nearplane.linear_model._newton.cholesky import require_representable
+
+# From coefficients to the loss, its gradient, and whatever the steps need to know its curvature.
+Evaluate = Callable[[Doubles], tuple[float, Doubles, Any]]
+
+# Relative changes of the objective below this may be rounding error.
+_NOISE = 1e-13
+# A line search ends when this share of the slope is left.
+_SLOPE_LEFT = 0.2
+_MAX_TRIALS = 30
+
+
+class Penalty(NamedTuple):
+    """l1 |w| + l2 |w|^2 / 2, on all rows of the coefficients but the last, the intercept."""
+
+    l1: float
+    l2: float
+    fit_intercept: bool
+
+    @property
+    def absent(self) -> bool:
+        return self.l1 == self.l2 == 0
+
+
+class Point(NamedTuple):
+    """The whole objective at `coef`, and the gradient of its smooth part."""
+
+    coef: Doubles
+    value: float
+    gradient: Doubles
+    state: Any
+
+
+class Steps(Protocol):
+    # The last Hessian of the loss, if it was formed.
+    hessian: Doubles | None = None
+
+    def find(self, point: Point, target: float) -> Doubles:
+        """Return a step towards the minimum of a quadratic model.
+
+        It may be rough, but must not promise a decrease below `target` if much more is possible.
+        """
+
+    def refine(self) -> None:
+        """Make later models more exact."""
+
+
+@dataclass(frozen=True)
+class Options:
+    # The predicted decrease, as a share of the objective, at which to take one last step.
+    precision: float
+    max_iter: int
+    # A value to stop below, for an objective that can fall to zero without having a minimum.
+    low_enough: float = -math.inf
+    # Receives the coefficients after each iteration.
+    watch: Callable[[Doubles], None] = lambda coef: None
+
+
+class Result(NamedTuple):
+    coef: Doubles
+    n_iter: int
+    converged: bool
+    # The last point evaluated, from which `coef` may be one step away.
+    point: Point
+    hessian: Doubles | None
+
+
+class Objective:
+    """A loss plus a penalty."""
+
+    def __init__(self, evaluate: Evaluate, penalty: Penalty) -> None:
+        self._evaluate, self.penalty = evaluate, penalty
+
+    def at(self, coef: Doubles) -> Point:
+        l1, l2, fit_intercept = self.penalty
+        value, gradient, state = self._evaluate(coef)
+        weights = coef[:-1]
+        gradient[:-1] += l2 * weights
+        if not fit_intercept:
+            gradient[-1] = 0
+        value += l2 * float(np.vdot(weights, weights)) / 2
+        if l1:
+            value += l1 * float(np.abs(weights).sum())
+        return Point(coef, value, gradient, state)
+
+    def slope(self, point: Point, step: Doubles) -> float:
+        """Return the derivative along `step`, on arriving at `point`."""
+        slope = float(np.vdot(point.gradient, step))
+        if l1 := self.penalty.l1:
+            weights, moves = point.coef[:-1], step[:-1]
+            slope += l1 * float(np.vdot(np.sign(np.where(weights, weights, -moves)), moves))
+        return slope
+
+    def decrement(self, point: Point, step: Doubles) -> float:
+        """Return the decrease that `step` would give if the smooth part were linear."""
+        change = float(np.vdot(point.gradient, step))
+        if l1 := self.penalty.l1:
+            weights = point.coef[:-1]
+            change += l1 * float((np.abs(weights + step[:-1]) - np.abs(weights)).sum())
+        return -change
+
+
+def minimise(objective: Objective, steps: Steps, point: Point, options: Options) -> Result:
+    """Iterate from `point` until the decrease that Newton's method predicts is negligible."""
+    previous = math.inf
+    for n_iter in range(1, options.max_iter + 1):
+        target = options.precision * point.value
+        step = steps.find(point, target)
+        decrement = objective.decrement(point, step)
+        require_representable(decrement + point.value)
+        if decrement <= 2 * target or previous / 2 < decrement < _NOISE * point.value:
+            options.watch(point.coef + step)
+            return Result(point.coef + step, n_iter, True, point, steps.hessian)
+        found, length = _search_line(objective, point, step, decrement)
+        near = decrement < 1e-3 * point.value
+        if length < 0.2 or (near and decrement > previous / 4):
+            steps.refine()
+        options.watch(found.coef)
+        # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
+        if found.value < options.low_enough or (not length and decrement < 1e-8 * point.value):
+            return Result(found.coef, n_iter, True, found, steps.hessian)
+        point, previous = found, decrement
+    return Result(point.coef, options.max_iter, False, point, None)
+
+
+def _search_line(
+    objective: Objective, start: Point, step: Doubles, decrement: float
+) -> tuple[Point, float]:
+    """Return a point near the minimum along `step`, and the multiple of `step` that reaches it.
+
+    It also looks beyond the step: on nearly separable classes that halves the iterations.
+    """
+    best, best_length = start, 0.0
+    low, low_slope, high, high_slope = 0.0, -decrement, math.inf, 0.0
+    # The objective cannot go below zero, so a step that promises far more is far too long.
+    length = min(1.0, 4 * start.value / decrement)
+    # Going beyond the step would undo the zeros that an L1 penalty has just found.
+    longest = 1.0 if objective.penalty.l1 and decrement < 0.1 * start.value else math.inf
+    for trial in range(_MAX_TRIALS):
+        point = objective.at(start.coef + length * step)
+        slope = objective.slope(point, step)
+        if point.value <= best.value + _NOISE * start.value:
+            best, best_length = point, length
+            if abs(slope) <= _SLOPE_LEFT * decrement or (slope < 0 and length >= longest):
+                break
+        if trial >= 3 and best_length:
+            break
+        if slope < 0:
+            low, low_slope = length, slope
+        else:
+            high, high_slope = length, slope if math.isfinite(slope) else math.inf
+        if high == math.inf:
+            length = min(length * 1.25 / max(1 + slope / decrement, 0.3), longest)
+        else:
+            length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+    return best, best_length

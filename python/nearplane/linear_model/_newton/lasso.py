@@ -1,0 +1,112 @@
+"""Newton steps under an L1 penalty: coordinate descent on the quadratic model."""
+
+import numpy as np
+
+from nearplane._backend import get_backend
+from nearplane._backend.contract.loss import QuadraticModel
+from nearplane._types import Doubles, Indices
+from nearplane.linear_model._newton.cholesky import Cholesky
+from nearplane.linear_model._newton.design import dense_as_csr
+from nearplane.linear_model._newton.driver import Penalty, Point, Steps
+from nearplane.linear_model._newton.loss import RowLoss
+
+_MAX_ROUNDS = 20
+
+
+def _per_feature(strength: float, n_columns: int) -> Doubles:
+    strengths = np.full(n_columns, strength)
+    strengths[-1] = 0
+    return strengths
+
+
+def _movable(coef: Doubles, gradient: Doubles, l1: Doubles) -> Indices:
+    """Return the flat positions that are not zero, or that the penalty cannot hold there."""
+    return np.flatnonzero((coef != 0) | (np.abs(gradient) > l1))
+
+
+def _descend(
+    model: QuadraticModel, order: Indices, coef: Doubles, least_gain: float, max_sweeps: int
+) -> float:
+    """Sweep until one gains `least_gain` of the average so far; return the whole gain."""
+    sweep, shuffle = get_backend().loss.sweep_l1, np.random.default_rng(0).shuffle
+    scores = np.zeros((coef.shape[1] + 1, len(model.weights)))
+    total, active = 0.0, order
+    for count in range(1, max_sweeps + 1):
+        gain = sweep(model, active, coef, scores)
+        total += gain
+        slowing = count * gain <= least_gain * total
+        if slowing and len(active) == len(order):
+            break
+        # Most candidates stay at zero, so they get only an occasional look.
+        active = order if slowing else order[coef.ravel()[order] != 0]
+        shuffle(active)
+    return total
+
+
+class CoordinateSteps(Steps):
+    """Descends on the columns of the design, so that the Hessian is never formed."""
+
+    def __init__(self, loss: RowLoss, penalty: Penalty) -> None:
+        self._loss, self._penalty = loss, penalty
+        self._columns = loss.design.columns()
+        self._l1 = _per_feature(penalty.l1, loss.design.n_columns)
+        self._l2 = _per_feature(penalty.l2, loss.design.n_columns)
+        self._least_gain = 0.1
+
+    def refine(self) -> None:
+        self._least_gain = max(self._least_gain / 2, 1e-3)
+
+    def find(self, point: Point, target: float) -> Doubles:
+        loss = self._loss
+        if loss.softmax:
+            weights = np.ones(loss.design.n_rows) if loss.weights is None else loss.weights
+        else:
+            weights = point.state[0]
+        gradient = point.gradient - self._l2[:, None] * point.coef
+        probabilities = point.state if loss.softmax else None
+        model = QuadraticModel(self._columns, weights, probabilities, gradient, self._l1, self._l2)
+        coef = point.coef.copy()
+        order = _movable(coef, point.gradient, self._l1[:, None])
+        _descend(model, order, coef, self._least_gain, 1000)
+        return coef - point.coef
+
+
+def minimise_quadratic(hessian: Doubles, point: Point, strength: float) -> Doubles:
+    """Return the step for a Hessian that is given.
+
+    Coordinate descent finds the signs, and a linear system then the values, which descent alone
+    would take very long over when columns are correlated.
+    """
+    size, start = len(hessian), point.coef.ravel()
+    l1 = np.repeat(_per_feature(strength, len(point.coef)), point.coef.shape[1])
+    # Any design whose Gram matrix is the Hessian has the same quadratic model.
+    columns = dense_as_csr(Cholesky(hessian).lower())
+    coef, gradient, total = start.copy(), point.gradient.ravel(), 0.0
+    for _ in range(_MAX_ROUNDS):
+        model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
+        gain = _descend(model, _movable(coef, gradient, l1), coef[:, None], 0.03, 6 + size // 8)
+        gradient = point.gradient.ravel() + hessian @ (coef - start)
+        gain += _solve_with_signs(hessian, gradient, l1, coef)
+        total += gain
+        if gain <= 1e-3 * total or not np.any((np.abs(gradient) > l1) & (coef == 0)):
+            break
+    return (coef - start).reshape(point.coef.shape)
+
+
+def _solve_with_signs(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: Doubles) -> float:
+    """Minimise with no change of sign, updating `coef` and `gradient`; return the gain."""
+    total = 0.0
+    while len(free := np.flatnonzero(coef)):
+        rows, values = hessian[free], coef[free]
+        pull = -gradient[free] - l1[free] * np.sign(values)
+        step = Cholesky(rows[:, free]).solve(pull)
+        overshoot = np.where(l1[free] > 0, -step / values, 0)
+        first = overshoot.argmax()
+        length = 1 / max(overshoot[first], 1)
+        coef[free] += length * step
+        gradient += length * (step @ rows)
+        total += length * (1 - length / 2) * float(pull @ step)
+        if length == 1:
+            break
+        coef[free[first]] = 0
+    return total
