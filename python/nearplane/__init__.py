@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from nearplane._config import show_config as show_config
     from nearplane._files.models import load as load
     from nearplane._files.models import save as save
+    from nearplane.linear_model import LogisticRegression as LogisticRegression
     from nearplane.neighbors import KDTree as KDTree
     from nearplane.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from nearplane.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearplane.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from nearplane.neighbors import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearplane.neighbors import NearestNeighbors as NearestNeighbors
+    from nearplane.svm import LinearSVC as LinearSVC
 
 _SUBMODULES = ("batch", "diagnostics", "linear_model", "neighbors", "plot", "svm")
 _EXPORTS = {
@@ -33,6 +35,8 @@ _EXPORTS = {
         "KNeighborsRegressorCV",
         "NearestNeighbors",
     ),
+    "linear_model": ("LogisticRegression",),
+    "svm": ("LinearSVC",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
