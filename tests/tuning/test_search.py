@@ -116,7 +116,10 @@ def assert_matches_grid_search(tuned, X, y, **fit_options):
         (WORDS, None),
         (WORDS, "balanced_accuracy"),
         (WORDS, "f1_macro"),
+        (WORDS, "f1_weighted"),
         (WORDS, "neg_log_loss"),
+        (WORDS, "matthews_corrcoef"),
+        (BINARY + 1, "f1"),
         (BINARY, "f1"),
         (BINARY, "roc_auc"),
         (BINARY, make_scorer(fbeta_score, beta=2, pos_label=0)),
@@ -153,7 +156,8 @@ def test_regression_scores(y):
 @pytest.mark.parametrize(
     ("tuned", "y", "scoring"),
     [(RegressorCV, VALUES, name) for name in REGRESSION_SCORES]
-    + [(ClassifierCV, WORDS, name) for name in ("accuracy", "balanced_accuracy", "f1_macro")],
+    + [(ClassifierCV, WORDS, name) for name in ("accuracy", "balanced_accuracy", "f1_macro")]
+    + [(ClassifierCV, BINARY, name) for name in ("f1", "f1_weighted", "roc_auc")],
 )
 def test_sample_weights_reach_the_scores(tuned, y, scoring):
     model = tuned(ks=[5], cv=KFold(3), scoring=scoring).fit(X, y, sample_weight=WEIGHTS)
@@ -198,6 +202,14 @@ def test_leave_one_out():
     y = np.r_[BINARY[:19], 2]
     tuned = ClassifierCV(cv=LeaveOneOut(), scoring=scoring, refit="fast")
     assert_matches_grid_search(tuned, X[:20], y)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # scikit-learn's, of the absent classes.
+@pytest.mark.parametrize("cv", [LeaveOneOut(), KFold(4)])
+@pytest.mark.parametrize("y", [BINARY[:12], np.arange(12) % 5])
+def test_class_averages_on_folds_that_lack_classes(cv, y):
+    scoring = ["balanced_accuracy", "f1_macro", "f1_weighted", *["f1"][: int(y.max() == 1)]]
+    assert_matches_grid_search(ClassifierCV([1, 3], cv=cv, scoring=scoring, refit=False), X[:12], y)
 
 
 def test_leave_one_out_r2_is_that_of_the_pooled_predictions():
@@ -256,6 +268,8 @@ def test_candidates_that_cannot_be_fitted_rank_last():
         ({"scoring": "acuracy"}, "acuracy"),
         ({"scoring": "f1"}, "No candidate has a score.*multiclass"),
         ({"scoring": ["accuracy", "f1_macro"]}, "refit must be one of"),
+        ({"scoring": lambda *_: np.nan, "cv": LeaveOneOut()}, "No candidate has a score"),
+        ({"scoring": ["accuracy", "f1"], "refit": "accuracy"}, "No candidate.*multiclass"),
         ({"refit": lambda results: 4}, "from 0 to 3"),
     ],
 )

@@ -1,7 +1,7 @@
 """The common scores, for many candidates at once: one call of a scikit-learn scorer takes 0.5 ms.
 
 `truth` has the shape (folds, rows, outputs), `predicted` has an axis of candidates before those,
-and `weights` is None or (folds, rows, 1). Each function returns (candidates, folds).
+and `weights` is None or (folds, rows, 1). Each metric returns (candidates, folds).
 """
 
 from collections.abc import Callable
@@ -18,7 +18,15 @@ Metric: TypeAlias = Callable[[Array, Array, Doubles | None], Doubles]
 def vectorised_metrics(targets: Array, classes: Array | None) -> dict[str, Metric]:
     """The metrics that suit these targets, under scikit-learn's names for its scorers."""
     if classes is not None:
-        return {"accuracy": _accuracy}
+        metrics: dict[str, Metric] = {
+            "accuracy": _accuracy,
+            "balanced_accuracy": partial(_class_average, _balanced_accuracy),
+            "f1_macro": partial(_class_average, _f1_macro),
+            "f1_weighted": partial(_class_average, _f1_weighted),
+        }
+        if len(classes) == 2 and 1 in (labels := classes.tolist()):
+            metrics["f1"] = partial(_f1, labels.index(1))
+        return metrics
     return {
         "r2": partial(_r2, targets),
         "neg_mean_squared_error": _negative_squared_error,
@@ -41,6 +49,49 @@ def _squared_error(truth: Array, predicted: Array, weights: Doubles | None) -> D
 
 def _accuracy(truth: Array, predicted: Array, weights: Doubles | None) -> Doubles:
     return _row_mean(predicted == truth, weights)[..., 0]
+
+
+def _class_totals(truth: Array, predicted: Array, weights: Doubles | None) -> tuple[Array, ...]:
+    """For one fold, the weight in each class of the rows that are in it, put in it, and both."""
+    truth, predicted = truth.ravel(), predicted.reshape(len(predicted), -1)
+    weights = np.ones(len(truth)) if weights is None else weights.ravel()
+    count = partial(np.bincount, minlength=max(truth.max(), predicted.max()) + 1)
+    called = np.array([count(row, weights) for row in predicted])
+    hits = np.array([count(truth, weights * (row == truth)) for row in predicted])
+    return count(truth, weights), called, hits
+
+
+def _class_average(
+    average: Callable[..., Doubles], truth: Array, predicted: Array, weights: Doubles | None
+) -> Doubles:
+    if truth.shape[1] == 1:  # On one row, each of these averages is 1 if it is right, else 0.
+        return _accuracy(truth, predicted, weights)
+    with np.errstate(invalid="ignore"):
+        return average(*_class_totals(truth, predicted, weights))[:, None]
+
+
+def _balanced_accuracy(actual: Array, called: Array, hits: Array) -> Doubles:
+    return _ratio(hits, actual).sum(axis=1) / np.count_nonzero(actual)
+
+
+def _f1_macro(actual: Array, called: Array, hits: Array) -> Doubles:
+    either = actual + called
+    return _ratio(2 * hits, either).sum(axis=1) / np.count_nonzero(either, axis=1)
+
+
+def _f1_weighted(actual: Array, called: Array, hits: Array) -> Doubles:
+    return (_ratio(2 * hits, actual + called) * actual).sum(axis=1) / actual.sum()
+
+
+def _f1(positive: int, truth: Array, predicted: Array, weights: Doubles | None) -> Doubles:
+    actual = (truth == positive) * (1.0 if weights is None else weights)
+    called = (predicted == positive) * (1.0 if weights is None else weights)
+    hits = np.minimum(actual, called).sum(axis=(-2, -1))
+    return _ratio(2 * hits, (actual + called).sum(axis=(-2, -1)))
+
+
+def _ratio(part: Array, whole: Array) -> Doubles:
+    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)
 
 
 def _negative_squared_error(truth: Array, predicted: Array, weights: Doubles | None) -> Doubles:
@@ -68,3 +119,12 @@ def _r2(all_targets: Array, truth: Array, predicted: Array, weights: Doubles | N
     # A constant target scores 1 if it is met exactly and otherwise 0, as in scikit-learn.
     unexplained = np.divide(error, variance, out=np.sign(error), where=variance != 0)
     return (1 - unexplained).mean(axis=-1)
+
+
+def area_under_roc(positive: Array, scores: Array, weights: Doubles | None) -> float:
+    """The chance that a positive row outscores a negative one, a tie counting half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    weights = np.ones(len(ranks)) if weights is None else weights
+    above, below = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+    pairs = above.sum() * below.sum()
+    return float((above * (below.cumsum() - below / 2)).sum() / pairs) if pairs else np.nan

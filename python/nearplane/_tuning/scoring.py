@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from nearplane._tuning.metrics import Metric, vectorised_metrics
+from nearplane._tuning.metrics import Metric, area_under_roc, vectorised_metrics
 from nearplane._tuning.search import Predictions, Search
 from nearplane._tuning.stand_in import FoldData, StandIn
 from nearplane._types import Array, DataLike, Doubles
@@ -44,7 +45,10 @@ class ScoreTable:
         self._scorers: dict[str, tuple[Callable[..., Any], Metric | None]] = {}
         for name, chosen in named_scorings(scoring).items():
             metric = None if callable(chosen) else metrics.get(chosen or default)
-            self._scorers[name] = check_scoring(estimator, chosen), metric
+            scorer = check_scoring(estimator, chosen)
+            if chosen == "roc_auc" and search.classes is not None and len(search.classes) == 2:
+                scorer = partial(_roc_auc, search.classes[1])
+            self._scorers[name] = scorer, metric
 
     def add(self, batch: Predictions) -> int:
         """Score a batch, and return how many pairs of a fold and a candidate it held."""
@@ -78,6 +82,9 @@ class ScoreTable:
                 for name, scorer in scorers.items():
                     for key, score in self._call(name, scorer, model, data).items():
                         self.scores[key][candidate, fold] = score
+                # Many scores are undefined on one row, which need not be found out for each row.
+                if all(np.isnan(table[candidate, fold]) for table in self.scores.values()):
+                    break
 
     def _data_of(self, fold: int) -> FoldData:
         if fold not in self._fold_data:
@@ -96,8 +103,18 @@ class ScoreTable:
             return self._call(name, scorer, model, data)
         except ValueError as error:
             self.errors = self.errors or [error]
-            return {}
+            return {} if name == SINGLE_SCORE else {name: np.nan}
         return score if isinstance(score, dict) else {name: float(score)}
+
+
+def _roc_auc(
+    positive: Any, model: StandIn, X: DataLike, y: Array, sample_weight: Doubles | None = None
+) -> float:
+    if len(model.classes_) < 2:
+        return np.nan
+    margins = hasattr(model, "decision_function")
+    scores = model.decision_function(X) if margins else model.predict_proba(X)[:, 1]
+    return area_under_roc(y == positive, scores, sample_weight)
 
 
 class _Responses:
