@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from nearplane.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from nearplane.neighbors import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearplane.neighbors import NearestNeighbors as NearestNeighbors
+    from nearplane.svm import SVC as SVC
+    from nearplane.svm import SVR as SVR
     from nearplane.svm import LinearSVC as LinearSVC
 
 _SUBMODULES = ("batch", "diagnostics", "linear_model", "neighbors", "plot", "svm")
@@ -36,7 +38,7 @@ _EXPORTS = {
         "NearestNeighbors",
     ),
     "linear_model": ("LogisticRegression",),
-    "svm": ("LinearSVC",),
+    "svm": ("LinearSVC", "SVC", "SVR"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -1,5 +1,7 @@
 """Support vector machines."""
 
 from nearplane.svm._linear_svc import LinearSVC
+from nearplane.svm._svc import SVC
+from nearplane.svm._svr import SVR
 
-__all__ = ["LinearSVC"]
+__all__ = ["SVC", "SVR", "LinearSVC"]

@@ -1,0 +1,256 @@
+#include "simd/svm_value_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "simd/target.hpp"
+
+namespace nearplane::NEARPLANE_ISA {
+namespace {
+
+using svm::Kernel;
+using svm::KernelKind;
+
+// Six rows of this many vectors fill the registers.
+constexpr int kPanelVectors = kRegisters / 8;
+template <class T>
+constexpr Index kPanel = kPanelVectors * kLanes<T>;
+
+template <bool kDistance, class T>
+[[gnu::always_inline]] inline Batch<T> add_feature(Batch<T> sum, Batch<T> x, Batch<T> z) {
+  if constexpr (kDistance) return xsimd::fma(z - x, z - x, sum);
+  return xsimd::fma(x, z, sum);
+}
+
+template <class T>
+struct Interleave {
+  template <int kHalf>
+  struct Lanes {
+    static constexpr unsigned get(unsigned lane, unsigned size) {
+      return kHalf * size / 2 + lane / 2 + lane % 2 * size;
+    }
+  };
+  template <int kHalf>
+  [[gnu::always_inline]] static Batch<T> half(Batch<T> a, Batch<T> b) {
+    using Lane = xsimd::as_unsigned_integer_t<T>;
+    return xsimd::shuffle(a, b, xsimd::make_batch_constant<Lane, Lanes<kHalf>, Arch>());
+  }
+};
+
+// log2(lanes) perfect shuffles transpose a square of vectors.
+template <class T>
+[[gnu::always_inline]] inline void transpose(std::array<Batch<T>, kLanes<T>>& square) {
+#pragma GCC unroll 4
+  for (Index round = 1; round < kLanes<T>; round *= 2) {
+    const auto before = square;
+#pragma GCC unroll 8
+    for (Index i = 0; i < kLanes<T> / 2; ++i) {
+      square[2 * i] = Interleave<T>::template half<0>(before[i], before[i + kLanes<T> / 2]);
+      square[2 * i + 1] = Interleave<T>::template half<1>(before[i], before[i + kLanes<T> / 2]);
+    }
+  }
+}
+
+// The last panel is filled up with copies of the last point.
+template <class T>
+void pack(Matrix<const T> points, std::span<const Index> chosen, T* panels) {
+  const Index count = std::ssize(chosen), d = points.cols;
+  for (Index first = 0; first < round_up(count, kPanel<T>); first += kLanes<T>) {
+    const T* rows[kLanes<T>];
+    for (Index i = 0; i < kLanes<T>; ++i)
+      rows[i] = points.row(chosen[std::min(first + i, count - 1)]);
+    T* out = panels + first / kPanel<T> * kPanel<T> * d + first % kPanel<T>;
+    for (Index f = 0; f < d; f += kLanes<T>) {
+      const Index features = std::min(kLanes<T>, d - f);
+      std::array<Batch<T>, kLanes<T>> square;
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLanes<T>; ++i) square[i] = load_first(rows[i] + f, features);
+      transpose<T>(square);
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLanes<T>; ++i) {
+        if (i < features) square[i].store_unaligned(out + (f + i) * kPanel<T>);
+      }
+    }
+  }
+}
+
+template <bool kDistance, int kRows, class T>
+void tile(Matrix<const T> points, const Index* rows, const T* panel, T* out, Index stride) {
+  const T* x[kRows];
+  Batch<T> sums[kRows][kPanelVectors];
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+    x[r] = points.row(rows[r]);
+#pragma GCC unroll 4
+    for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = T{0};
+  }
+  for (Index f = 0; f < points.cols; ++f, panel += kPanel<T>) {
+    Batch<T> z[kPanelVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kPanelVectors; ++v) z[v] = load(panel + v * kLanes<T>);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      const Batch<T> feature(x[r][f]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        sums[r][v] = add_feature<kDistance>(sums[r][v], feature, z[v]);
+      }
+    }
+  }
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kPanelVectors; ++v) {
+      sums[r][v].store_unaligned(out + r * stride + v * kLanes<T>);
+    }
+  }
+}
+
+template <bool kDistance, class T>
+void block(Matrix<const T> points, std::span<const Index> rows, const T* panels, Index width,
+           T* out, Index stride) {
+  const Index count = std::ssize(rows);
+  for (Index c = 0; c < width; c += kPanel<T>) {
+    Index r = 0;
+    const auto tiles = [&]<int kRows>() {
+      for (; r + kRows <= count; r += kRows) {
+        tile<kDistance, kRows>(points, &rows[r], panels + c * points.cols, out + r * stride + c,
+                               stride);
+      }
+    };
+    tiles.template operator()<6>();
+    tiles.template operator()<2>();
+    tiles.template operator()<1>();
+  }
+}
+
+// exp(x) for x <= 0, give or take rounding, as 2^n 2^f with |f| <= 1/2. Adding kShift rounds to
+// an integer and leaves it in the lowest bits.
+[[gnu::always_inline]] inline Batch<float> decay(Batch<float> x) {
+  constexpr float kShift = 0x1.8p23f;
+  // The floor keeps the value, and its product with a step, clear of slow subnormal numbers.
+  const Batch<float> power = xsimd::max(x * 1.44269504f, Batch<float>(-80.0f));
+  const Batch<float> shifted = power + kShift, f = power - (shifted - kShift);
+  // A minimax fit of 2^f, right to 1e-7.
+  Batch<float> p(1.326472e-3f);
+  for (const float c : {9.671513e-3f, 5.550734e-2f, 2.4022242e-1f, 6.9314698e-1f, 1.0f}) {
+    p = xsimd::fma(p, f, Batch<float>(c));
+  }
+  using Bits = std::uint32_t;
+  return xsimd::bitwise_cast<float>(xsimd::bitwise_cast<Bits>(p) +
+                                    (xsimd::bitwise_cast<Bits>(shifted) << 23));
+}
+
+[[gnu::always_inline]] inline Batch<double> decay(Batch<double> x) { return xsimd::exp(x); }
+
+template <class T>
+[[gnu::always_inline]] inline Batch<T> integer_power(Batch<T> x, int degree) {
+  Batch<T> result = degree & 1 ? x : Batch<T>(1);
+  while (degree >>= 1) {
+    x *= x;
+    if (degree & 1) result *= x;
+  }
+  return result;
+}
+
+template <class T>
+void apply(const Kernel& kernel, T scale, T row_term, const T* column_terms, T* values,
+           Index width) {
+  const auto each = [=](auto outer) {
+    for (Index c = 0; c < width; c += kLanes<T>) {
+      const auto x =
+          xsimd::fma(load(values + c), Batch<T>(scale), load(column_terms + c) + row_term);
+      outer(x).store_unaligned(values + c);
+    }
+  };
+  if (kernel.kind == KernelKind::rbf) {
+    each([](Batch<T> x) { return decay(x); });
+  } else if (kernel.kind == KernelKind::poly) {
+    each([degree = kernel.degree](Batch<T> x) { return integer_power(x, degree); });
+  } else if (kernel.kind == KernelKind::sigmoid) {
+    each([](Batch<T> x) { return xsimd::tanh(x); });
+  }
+}
+
+template <class T>
+[[gnu::always_inline]] inline void add_row(const T* values, double weight, Index width,
+                                           double* sums) {
+  for (Index c = 0; c < width; c += kLanes<double>) {
+    xsimd::fma(load_as_double(values + c), Batch<double>(weight), load(sums + c))
+        .store_unaligned(sums + c);
+  }
+}
+
+template <class T>
+void add_rows(const T* values, Index stride, const double* weights, Index count, Index width,
+              double* sums) {
+  // With many classes, most support vectors have no part in a given pair.
+  const T* rows[svm::kTileRows];
+  T factors[svm::kTileRows];
+  Index used = 0;
+  for (Index r = 0; r < count; ++r) {
+    rows[used] = values + r * stride;
+    factors[used] = static_cast<T>(weights[r]);
+    used += weights[r] != 0;
+  }
+  for (Index c = 0; used > 0 && c < width; c += kPanel<T>) {
+    Batch<T> partial[kPanelVectors];
+    for (auto& vector : partial) vector = T{0};
+    for (Index r = 0; r < used; ++r) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        partial[v] =
+            xsimd::fma(load(rows[r] + c + v * kLanes<T>), Batch<T>(factors[r]), partial[v]);
+      }
+    }
+    T lanes[kPanel<T>];
+    for (int v = 0; v < kPanelVectors; ++v) partial[v].store_unaligned(lanes + v * kLanes<T>);
+    add_row(lanes, 1.0, kPanel<T>, sums + c);
+  }
+}
+
+double to_single(const double* point, const double* centre, double scale, Index size, float* out) {
+  for (Index f = 0; f < size; ++f) out[f] = static_cast<float>((point[f] - centre[f]) * scale);
+  Batch<double> norm(0);
+  for (Index f = 0; f < size; f += kLanes<double>) {
+    const auto x = load_first_as_double(out + f, std::min(kLanes<double>, size - f));
+    norm = xsimd::fma(x, x, norm);
+  }
+  return xsimd::reduce_add(norm);
+}
+
+template <bool kDistance>
+void against_one(Matrix<const double> points, const double* query, double* out) {
+  constexpr Index kStep = kLanes<double>;
+  const Index whole = points.cols / kStep * kStep, rest = points.cols - whole;
+  const auto query_tail = load_first(query + whole, rest);
+  for (Index r = 0; r < points.rows; ++r) {
+    const double* x = points.row(r);
+    auto sum = add_feature<kDistance>(Batch<double>(0), load_first(x + whole, rest), query_tail);
+    Batch<double> other(0);
+    Index f = 0;
+    for (; f + kStep < whole; f += 2 * kStep) {
+      sum = add_feature<kDistance>(sum, load(x + f), load(query + f));
+      other = add_feature<kDistance>(other, load(x + f + kStep), load(query + f + kStep));
+    }
+    if (f < whole) other = add_feature<kDistance>(other, load(x + f), load(query + f));
+    out[r] = xsimd::reduce_add(sum + other);
+  }
+}
+
+template <class T>
+constexpr svm::ValueKernels<T> kValueKernels{.pack = pack<T>,
+                                             .products = block<false, T>,
+                                             .squared_distances = block<true, T>,
+                                             .apply = apply<T>,
+                                             .add_rows = add_rows<T>,
+                                             .add_row = add_row<T>};
+constexpr svm::PointKernels kPointKernels{
+    .to_single = to_single, .products = against_one<false>, .squared_distances = against_one<true>};
+
+}  // namespace
+}  // namespace nearplane::NEARPLANE_ISA
+
+NEARPLANE_EXPORT_KERNELS(kValueKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kValueKernels<double>)
+NEARPLANE_EXPORT_KERNELS(kPointKernels)

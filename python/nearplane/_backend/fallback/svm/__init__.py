@@ -1,0 +1,6 @@
+"""Kernel support vector machines, in float64 throughout."""
+
+from nearplane._backend.fallback.svm.predict import decide, tally
+from nearplane._backend.fallback.svm.smo import solve
+
+__all__ = ["decide", "solve", "tally"]
