@@ -48,13 +48,11 @@ class Group {
         bias_(round_up(width_, Learner::kPadding)),
         ids_(ids.begin(), ids.end()) {
     for (const Index id : ids) {
-      Learner learner{borrow(state.weights, id),
-                      borrow(state.timed_updates, id),
-                      borrow(state.longest_run, id),
-                      borrow(state.l1_paid, id),
-                      problem.positive_labels[id],
-                      {problem.step_sizes(id, 0), problem.step_sizes(id, 1)},
-                      state.updates_left[id]};
+      Learner learner{
+          borrow(state.weights, id),     borrow(state.timed_updates, id),
+          borrow(state.longest_run, id), borrow(state.l1_paid, id),
+          problem.positive_labels[id],   {problem.step_sizes(id, 0), problem.step_sizes(id, 1)},
+          state.updates_left[id]};
       learner.epoch_start = state.n_steps[id];
       if (learner.l1_paid) learner.l1_owed = learner.l1_paid[bias_];
       learners_.push_back(learner);

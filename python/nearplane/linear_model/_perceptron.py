@@ -27,7 +27,7 @@ from nearplane.linear_model._epochs import ErrorCounter, Schedule, Training
 
 # The loss does not fall steadily on the way to a separator, so a lack of progress proves little.
 # It ends training only after this many products a learner, which take about a millisecond.
-_PRODUCTS_BEFORE_GIVING_UP = 8_000_000
+_PRODUCTS_BEFORE_GIVING_UP = 1 << 23
 _PRODUCTS_PER_VISIT = 32
 
 
@@ -269,7 +269,9 @@ class Perceptron(LinearClassifier):
         if self.early_stopping:
             weights, held_out = _hold_out(labels, weights, self.validation_fraction, seed)
         problem = self._problem(labels, weights, seed, schedule)
-        errors = ErrorCounter(X, labels, weights, problem.positive_labels, thread_count(self.n_jobs))
+        errors = ErrorCounter(
+            X, labels, weights, problem.positive_labels, thread_count(self.n_jobs)
+        )
         model = self._starting_weights(*start, seed)
         state = self._state(model, problem)
         pocket = model if self.variant == "pocket" else None
@@ -334,7 +336,11 @@ class Perceptron(LinearClassifier):
         memory, averaged = self._memory, self.variant == "averaged"
 
         def resume(kept: Doubles | None) -> Doubles:
-            return np.zeros(model.shape) if kept is None else _checked_start(kept, "state", model.shape)
+            return (
+                np.zeros(model.shape)
+                if kept is None
+                else _checked_start(kept, "state", model.shape)
+            )
 
         last = memory.last_weights
         # The last weights apply unless the user has since assigned `coef_`.
