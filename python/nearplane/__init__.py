@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nearplane._files.models import load as load
     from nearplane._files.models import save as save
     from nearplane.linear_model import LogisticRegression as LogisticRegression
+    from nearplane.linear_model import Perceptron as Perceptron
     from nearplane.neighbors import KDTree as KDTree
     from nearplane.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from nearplane.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
@@ -37,7 +38,10 @@ _EXPORTS = {
         "KNeighborsRegressorCV",
         "NearestNeighbors",
     ),
-    "linear_model": ("LogisticRegression",),
+    "linear_model": (
+        "LogisticRegression",
+        "Perceptron",
+    ),
     "svm": ("LinearSVC", "SVC", "SVR"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
