@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from nearplane._config import show_config as show_config
     from nearplane._files.models import load as load
     from nearplane._files.models import save as save
+    from nearplane.linear_model import LeastSquaresClassifier as LeastSquaresClassifier
+    from nearplane.linear_model import LinearRegression as LinearRegression
     from nearplane.linear_model import LogisticRegression as LogisticRegression
     from nearplane.linear_model import Perceptron as Perceptron
+    from nearplane.linear_model import Ridge as Ridge
     from nearplane.neighbors import KDTree as KDTree
     from nearplane.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from nearplane.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
@@ -39,8 +42,11 @@ _EXPORTS = {
         "NearestNeighbors",
     ),
     "linear_model": (
+        "LeastSquaresClassifier",
+        "LinearRegression",
         "LogisticRegression",
         "Perceptron",
+        "Ridge",
     ),
     "svm": ("LinearSVC", "SVC", "SVR"),
 }

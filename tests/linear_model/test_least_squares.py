@@ -150,7 +150,9 @@ def test_merged_states_are_as_accurate_as_qr_despite_offsets(backend, size):
     t = rng.normal(size=200)
     X = np.c_[1.7e12 + np.arange(200), t, t + 1e-6 * rng.normal(size=200)]
     y = X[:, 0] - 1.7e12 + X[:, 1] + 2 * X[:, 2]
-    parts = [LeastSquaresState.from_rows(X[i : i + size], y[i : i + size]) for i in range(0, 200, size)]
+    parts = [
+        LeastSquaresState.from_rows(X[i : i + size], y[i : i + size]) for i in range(0, 200, size)
+    ]
     state = reduce(LeastSquaresState.merge, [parts[i] for i in rng.permutation(len(parts))])
     # The condition number is 1e6, and y is 50 times the size of the delicate terms.
     assert_allclose(terms_of(LinearRegression().fit_state(state)), exact_fit(X, y), rtol=1e-7)
@@ -273,7 +275,7 @@ def test_same_bits_on_any_threads(backend, data):
 
 
 def test_ctrl_c_stops_a_fit(backend):
-    X, Y, _ = problem(1, 500, k=1)
+    X, _, _ = problem(1, 500)
     model = LinearRegression().fit(*problem(30, 2))
     many = np.broadcast_to(X, (3_000_000, 500)), np.zeros(3_000_000)
     assert_interruptible(lambda: model.fit(*many))

@@ -47,7 +47,9 @@ def test_ill_conditioned_polynomials_with_large_residuals(engine, degree, start,
 def test_random_conditions_offsets_units_weights_and_penalties(backend, seed):
     rng = np.random.default_rng(seed)
     n, d = rng.integers(12, 40), rng.integers(2, 7)
-    mixing = np.logspace(0, -rng.uniform(0, 9), d)[:, None] * np.linalg.qr(rng.normal(size=(d, d)))[0]
+    mixing = (
+        np.logspace(0, -rng.uniform(0, 9), d)[:, None] * np.linalg.qr(rng.normal(size=(d, d)))[0]
+    )
     X = (rng.normal(size=(n, d)) @ mixing + 10 ** rng.uniform(-2, 3)) * 10 ** rng.uniform(-9, 9, d)
     y = X @ (1 / X.std(axis=0)) + rng.normal(size=n) * 10 ** rng.uniform(-9, 3)
     weights = 10 ** rng.uniform(-2, 2, n) if seed % 2 else None

@@ -88,6 +88,11 @@ class Training:
             self._pocket_errors = errors.count(pocket)
         self._lowest_loss = np.full(len(state.weights), np.inf)
         self._stalled = np.zeros(len(state.weights), np.int64)
+        self._has_stalled = np.zeros(len(state.weights), bool)
+
+    def cut_short(self) -> bool:
+        """Whether the epochs ran out on a learner whose loss had never stalled."""
+        return bool((self._state.active & ~self._has_stalled).any())
 
     def model(self) -> Doubles:
         """The weights to predict with."""
@@ -144,9 +149,12 @@ class Training:
         if self._validation is not None:
             losses = self._validation.count(self.model())[:, None]
         lowest = np.minimum.accumulate(np.hstack([self._lowest_loss[:, None], losses]), axis=1)
-        improved: Array = losses <= lowest[:, :-1] - schedule.tol
-        since = improved[:, ::-1].argmax(axis=1)
-        self._stalled = np.where(improved.any(axis=1), since, self._stalled + losses.shape[1])
+        improved = losses <= lowest[:, :-1] - schedule.tol
+        epochs = np.arange(losses.shape[1])
+        latest = np.where(improved, epochs, -1 - self._stalled[:, None])
+        stalled = epochs - np.maximum.accumulate(latest, axis=1)
+        self._has_stalled |= stalled.max(axis=1) >= schedule.patience
+        self._stalled = stalled[:, -1]
         self._lowest_loss = lowest[:, -1]
         if done >= schedule.min_epochs:
             self._state.active[self._stalled >= schedule.patience] = False

@@ -260,7 +260,7 @@ class Perceptron(LinearClassifier):
         start: tuple[DataLike, DataLike],
         schedule: Schedule,
     ) -> bool:
-        """Set the fitted attributes; return whether the epochs ran out before a learner stopped."""
+        """Set the fitted attributes; return whether more epochs were needed."""
         if self.variant == "averaged" and self.penalty is not None:
             raise ValueError("variant='averaged' does not take a penalty; set penalty=None.")
         seed = _draw_seed(self.random_state)
@@ -291,7 +291,7 @@ class Perceptron(LinearClassifier):
             state.timed_updates,
             state.l1_paid,
         )
-        return bool(state.active.any())
+        return training.cut_short()
 
     def _problem(
         self, labels: Codes, weights: Doubles | None, seed: int, schedule: Schedule

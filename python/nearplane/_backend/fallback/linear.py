@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from nearplane._backend.contract.arrays import Csr, Rows
-from nearplane._backend.fallback.runtime import jit, parallel_blocks, read_only
+from nearplane._backend.fallback.runtime import jit, parallel_blocks, parallel_for, read_only
 from nearplane._threads import single_threaded_blas
 from nearplane._types import Doubles, Indices
 
 _BLOCK_VALUES = 1 << 16
-# Partial sums are kept for this many parts of the rows, whatever the number of threads.
-_PARTS = 4
+# Blocks in one task, which must be short enough for Ctrl-C to wait for.
+_TASK_BLOCKS = 8
 _OUTPUTS_PER_PASS = 16
 
 
@@ -30,17 +30,20 @@ def _block_rows(X: Any) -> int:
 def _sum_blocks(X: Any, count: int, term: Callable[[slice], Any], threads: int) -> Any:
     """The sum of `term` over consecutive blocks of `count` rows, in a fixed order."""
     block = _block_rows(X)
-    part = max(-(-count // _PARTS), block)
-    sums = {}
+    blocks = [slice(i, min(i + block, count)) for i in range(0, max(count, 1), block)]
+    tasks = [blocks[i : i + _TASK_BLOCKS] for i in range(0, len(blocks), _TASK_BLOCKS)]
+    sums: dict[int, Any] = {}
 
-    def sum_part(begin: int, end: int) -> None:
-        starts = range(begin, end, block)
+    @np.errstate(all="ignore")
+    def run(index: int) -> None:
+        sums[index] = sum(map(term, tasks[first + index]))
+
+    total = 0
+    for first in range(0, len(tasks), threads):
+        parallel_for(min(threads, len(tasks) - first), run, threads)
         with np.errstate(all="ignore"):
-            sums[begin] = sum(term(slice(i, min(i + block, end))) for i in starts)
-
-    parallel_blocks(max(count, 1), part, sum_part, threads)
-    with np.errstate(all="ignore"):
-        return sum(sums[begin] for begin in sorted(sums))
+            total = sum((sums.pop(index) for index in sorted(sums)), total)
+    return total
 
 
 def _score_blocks(

@@ -35,7 +35,7 @@ class LeastSquaresModel(LinearModel):
         """Take the number of features from a state, which has no names for them."""
         if not isinstance(state, LeastSquaresState):
             raise TypeError(f"state must be a LeastSquaresState, not {type(state).__name__}.")
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = state.n_features
 
     def _as_fitted(self, state: LeastSquaresState) -> LeastSquaresState:
@@ -74,7 +74,9 @@ class UnpenalisedModel(LeastSquaresModel):
             raise AttributeError("singular_ needs a fit to dense or narrow data.")
         with single_threaded_blas():
             state = self._fitted_state()
-            values = linalg.svdvals(state.factor[:, : state.n_features]) if len(state.factor) else []
+            values = (
+                linalg.svdvals(state.factor[:, : state.n_features]) if len(state.factor) else []
+            )
         return np.pad(values, (0, min(state.n_rows, state.n_features) - len(values)))
 
     def _options(self) -> Options:

@@ -116,8 +116,8 @@ class LeastSquaresClassifier(LinearClassifier, UnpenalisedModel):
             state = state.mapped(np.eye(state.n_features), chosen)
         elif not (binary and n_targets == 1 and order.tolist() == [0, 1]):
             raise ValueError(
-                f"The state has {n_targets} targets. It needs one for each of {len(order)} distinct "
-                "classes, or one for the second of two sorted classes."
+                f"The state has {n_targets} targets. It needs one for each of {len(order)} "
+                "distinct classes, or one for the second of two sorted classes."
             )
         self._fit_state(replace(state, flat_target=False))
         return self

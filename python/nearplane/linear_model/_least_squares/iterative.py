@@ -80,7 +80,7 @@ def conjugate_gradients(
     limit = max_iter or 2 * min(problem.X.shape) + 100
     coef = np.zeros((problem.Y.shape[1], problem.X.shape[1]))
     n_iter = np.zeros(len(coef), np.int64)
-    scalings = [design.inverse_norms**2]
+    scalings: list[Array] = [design.inverse_norms**2]
     if alpha == 0 and max_iter is None:
         scalings.insert(0, (design.inverse_norms > 0) * 1.0)
     converged = any(_iterate(design, coef, scaling, tol, limit, n_iter) for scaling in scalings)
@@ -107,9 +107,8 @@ def _iterate(
             result[active] = coef
             if iteration == limit or not going.any():
                 break
-            active, coef, residuals, descent, direction, previous = (
-                values[going] for values in (active, coef, residuals, descent, direction, previous)
-            )
+            active, previous, residuals = active[going], previous[going], residuals[going]
+            coef, descent, direction = coef[going], descent[going], direction[going]
         scaled = descent * scaling
         size = np.vecdot(descent, scaled)
         direction *= (size / previous)[:, None]

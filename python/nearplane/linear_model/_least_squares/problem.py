@@ -120,7 +120,7 @@ def _underflowed(problem: Problem, squares: Doubles, shift: Doubles) -> bool:
 
 
 def scaled_products(products: Doubles, scale: Doubles, alpha: float) -> Doubles:
-    """The symmetric `products + alpha I` with both sides divided by `scale`, laid out for LAPACK."""
+    """The symmetric `products + alpha I` with both sides over `scale`, laid out for LAPACK."""
     inverse = 1 / scale
     scaled = products * inverse
     scaled *= inverse[:, None]

@@ -29,7 +29,7 @@ def refine(problem: Problem, basis: Basis, alpha: float, n_outputs: int) -> None
     size = np.abs(basis.coef[:n_outputs]) @ scale
     tolerance = _TOLERANCE * (size + _TOLERANCE**0.5 * basis.norms[basis.outputs[:n_outputs]])
 
-    previous = np.inf
+    previous: Doubles | float = np.inf
     for _ in range(_MAX_STEPS):
         step, gain, squares = _correction(problem, basis, alpha, high, low)
         # Rounding, or a condition number near 1 / eps, can stop the steps from shrinking.

@@ -58,7 +58,9 @@ def solve(problem: Problem, options: Options) -> Fit:
     """Also returns the state, unless a penalty or an iterative solver made it unnecessary."""
     problem = _densified_if_quicker(problem)
     if not _can_factorise(problem, options):
-        run = iterative.projected_quasi_newton if options.positive else iterative.conjugate_gradients
+        run = (
+            iterative.projected_quasi_newton if options.positive else iterative.conjugate_gradients
+        )
         return run(problem, options.alpha, options.tol, options.max_iter), None
     if options.positive or options.cutoff or problem.n_rows <= problem.X.shape[1]:
         state = summarise(problem) if problem.centred else summarise_by_qr(problem)
