@@ -7,7 +7,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nearplane.diagnostics import training_curve
+import nearplane
+from nearplane.diagnostics import _training, training_curve
 from tests.support import base_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -47,7 +48,9 @@ def test_boosting_stages_show_overfitting():
     assert_matches_stopped_fits(curve, model, "n_estimators", y)
 
 
-@pytest.mark.parametrize("model", [linear_model.LogisticRegression(), svm.SVC(C=10)])
+@pytest.mark.parametrize(
+    "model", [linear_model.LogisticRegression(), svm.SVC(C=10), nearplane.SVC(C=10)]
+)
 def test_a_solver_without_iterates_is_followed_to_convergence(model):
     curve = curve_of(model)
     assert curve.steps[-1] == clone(model).fit(X[:60], Y[:60]).n_iter_[0]
@@ -69,3 +72,28 @@ def test_the_seed_decides_the_curve():
 def test_an_estimator_without_steps_is_refused():
     with pytest.raises(ValueError, match="GaussianNB does not train in steps"):
         curve_of(GaussianNB())
+
+
+@pytest.mark.parametrize("variant", ["standard", "averaged"])
+def test_our_perceptron_stops_where_the_curve_says(variant):
+    model = nearplane.Perceptron(variant=variant, tol=None, random_state=1)
+    curve = curve_of(model, n_steps=8)
+    assert (curve.unit, len(curve.steps)) == ("epoch", 8)
+    assert_matches_stopped_fits(curve, model)
+
+
+def test_our_perceptron_ends_once_it_separates():
+    y = X[:, 0] > 0.2
+    curve = curve_of(nearplane.Perceptron(), y)
+    assert curve.train_error[-1] == 0 < curve.train_error[:-1].min()
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LinearSVC"])
+@pytest.mark.parametrize("y", [WORDS, np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 1])])
+def test_our_linear_classifiers_are_fitted_once(name, y, monkeypatch):
+    model = getattr(nearplane, name)(C=100)
+    with monkeypatch.context() as patch:
+        patch.setattr(_training, "_replays", None)
+        curve = curve_of(model, y)
+    assert len(curve.steps) > 1
+    assert_matches_stopped_fits(curve, model, y=y)
