@@ -1,7 +1,10 @@
 """Train three models on handwritten digits, beside scikit-learn's."""
 
 import argparse
+from pathlib import Path
 
+from nearplane._extras import require_extra
+from nearplane._files.atomic import atomic_write
 from nearplane.cli._race import Entry, print_header, print_race
 
 _ENTRIES = (
@@ -12,10 +15,39 @@ _ENTRIES = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument(
+        "--plot",
+        metavar="FILE",
+        type=Path,
+        help="also draw an overview of the models, as .png, .svg or .pdf (needs the plot extra)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.plot is None:
+        _race()
+        return
+    # A missing extra or folder and an unknown format are reported before the wait.
+    image_format = _image_format(arguments.plot)
+    with atomic_write(arguments.plot) as file:
+        _race()
+        from nearplane.plot import overview
+
+        overview().savefig(file, format=image_format)
+    print(f"\nWrote {arguments.plot}")
+
+
+def _image_format(path: Path) -> str:
+    require_extra("plot", "matplotlib")
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    known = FigureCanvasBase.get_supported_filetypes()
+    if (suffix := path.suffix[1:].lower()) not in known:
+        raise ValueError(f"The name {path} must end in an image format: {', '.join(known)}.")
+    return suffix
+
+
+def _race() -> None:
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
