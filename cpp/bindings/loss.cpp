@@ -5,6 +5,7 @@
 #include "bindings/convert.hpp"
 #include "linear/dual_descent.hpp"
 #include "linear/l1_sweep.hpp"
+#include "linear/logistic_dual.hpp"
 #include "linear/loss_pass.hpp"
 #include "linear/softmax.hpp"
 
@@ -35,9 +36,9 @@ std::pair<double, py::array> sum_rows(const Rows& X, py::handle shift, py::handl
   return {loss, sums.array};
 }
 
-py::tuple bind_evaluate(py::handle X, py::handle shift, py::handle coef, int loss,
+py::tuple bind_evaluate(py::handle X, py::handle shift, py::handle coef, int loss, double smoothing,
                         py::handle labels, py::handle weights, int threads) {
-  require(loss >= 0 && loss <= static_cast<int>(Link::squared_hinge), "loss is unknown.");
+  require(loss >= 0 && loss <= static_cast<int>(Link::smooth_hinge), "loss is unknown.");
   const auto link = static_cast<Link>(loss);
   return with_rows(X, "X", [&](const auto& view) -> py::tuple {
     const auto matrix =
@@ -45,6 +46,7 @@ py::tuple bind_evaluate(py::handle X, py::handle shift, py::handle coef, int los
     const auto curvature = new_matrix<double>(matrix.cols, view.rows);
     const Pass pass{.link = link,
                     .n_scores = matrix.cols,
+                    .smoothing = smoothing,
                     .labels = as_span<const std::int32_t>(labels, "labels", view.rows).data(),
                     .weights = as_optional_span<const double>(weights, "weights", view.rows).data(),
                     .written = curvature.view.data};
@@ -161,11 +163,29 @@ py::tuple bind_descend_dual(py::handle X, py::handle shift, py::handle problem, 
   });
 }
 
+py::tuple bind_ascend_logistic(py::handle X, py::handle problem, double tol, Index max_epochs) {
+  return with_float_type(X.attr("values"), [&]<class T>(T) -> py::tuple {
+    const Csr<T> view = as_csr<T>(X, "X");
+    const auto n_classes = problem.attr("n_classes").cast<Index>();
+    require(n_classes >= 2, "n_classes is below 2.");
+    const LogisticProblem dual{
+        as_indices<std::int32_t>(problem.attr("labels"), "labels", n_classes, view.rows),
+        as_span<const double>(problem.attr("costs"), "costs", view.rows),
+        as_span<const double>(problem.attr("squared_norms"), "squared_norms", view.rows),
+        problem.attr("intercept_step").cast<double>()};
+    const auto coef = new_matrix<double>(view.cols + 1, n_classes == 2 ? 1 : n_classes);
+    const DualSummary summary = without_gil(1, [&](Context& context) {
+      return ascend_logistic(context, view, dual, {tol, max_epochs}, coef.view);
+    });
+    return py::make_tuple(coef.array, summary.epochs, summary.relative_gap);
+  });
+}
+
 }  // namespace
 
 void register_loss(py::module_ module) {
-  module.def("evaluate", bind_evaluate, "X"_a, "shift"_a, "coef"_a, "loss"_a, "labels"_a,
-             "weights"_a, "threads"_a);
+  module.def("evaluate", bind_evaluate, "X"_a, "shift"_a, "coef"_a, "loss"_a, "smoothing"_a,
+             "labels"_a, "weights"_a, "threads"_a);
   module.def("hessian_product", bind_hessian_product, "X"_a, "shift"_a, "vector"_a, "rows"_a,
              "weights"_a, "probabilities"_a, "threads"_a);
   module.def("column_sums", bind_column_sums, "X"_a, "shift"_a, "rows"_a, "weights"_a, "squared"_a,
@@ -174,6 +194,7 @@ void register_loss(py::module_ module) {
   module.def("precondition", bind_precondition, "residual"_a, "means"_a, "inverse"_a, "threads"_a);
   module.def("probabilities", bind_probabilities, "scores"_a, "logarithm"_a, "threads"_a);
   module.def("sweep_l1", bind_sweep_l1, "model"_a, "order"_a, "coef"_a, "scores"_a);
+  module.def("ascend_logistic", bind_ascend_logistic, "X"_a, "problem"_a, "tol"_a, "max_epochs"_a);
   module.def("descend_dual", bind_descend_dual, "X"_a, "shift"_a, "problem"_a, "tol"_a,
              "max_epochs"_a, "threads"_a);
 }

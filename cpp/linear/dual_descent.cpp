@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "linear/sparse_row.hpp"
 #include "simd/loss_kernels.hpp"
 
 namespace nearplane {
@@ -21,21 +22,19 @@ void add(const Matrix<const T>& X, Index i, const double* shift, double factor, 
 }
 
 template <class T>
+void prefetch(const Matrix<const T>& X, Index i) {
+  if (X.size() < kCachedValues) return;
+  for (Index j = 0; j < std::min(X.cols, Index{64}); j += 8) __builtin_prefetch(X.row(i) + j);
+}
+
+template <class T>
 double dot(const Csr<T>& X, Index i, const double*, const double* coef) {
-  const SparseRow<T> row = X.row(i);
-  double even = 0, odd = 0;
-  Index j = 0;
-  for (; j + 2 <= row.size; j += 2) {
-    even += row.values[j] * coef[row.columns[j]];
-    odd += row.values[j + 1] * coef[row.columns[j + 1]];
-  }
-  return even + odd + (j < row.size ? row.values[j] * coef[row.columns[j]] : 0);
+  return dot(X.row(i), coef);
 }
 
 template <class T>
 void add(const Csr<T>& X, Index i, const double*, double factor, double* coef) {
-  const SparseRow<T> row = X.row(i);
-  for (Index j = 0; j < row.size; ++j) coef[row.columns[j]] += factor * row.values[j];
+  add(X.row(i), factor, coef);
 }
 
 struct Variable {
@@ -79,7 +78,7 @@ class Descent {
 
  private:
   double slack(const Variable& v) {
-    if ((unpolled_ += X_.size() / X_.rows + 1) > 200'000) {
+    if ((unpolled_ += row_size_) > 200'000) {
       context_.poll();
       unpolled_ = 0;
     }
@@ -101,14 +100,12 @@ class Descent {
 
   // Visits the active rows in random order and returns their gap as it found it.
   double sweep() {
-    for (Index i = n_active_; i > 1; --i) {
-      random_ = random_ * 6364136223846793005u + 1442695040888963407u;  // Knuth's MMIX generator.
-      std::swap(variables_[i - 1], variables_[(static_cast<unsigned __int128>(random_) * i) >> 64]);
-    }
+    shuffle_(std::span(variables_).first(n_active_));
     intercept_ += problem_.intercept_step * balance_;
     double gap = 0, squared_moves = 0;
     Index kept = 0, moves = 0;
     for (Index i = 0; i < n_active_; ++i) {
+      prefetch(X_, variables_[std::min(i + 3, n_active_ - 1)].row);
       Variable& v = variables_[i];
       const double found = slack(v);
       if (settled(v, found, threshold_)) continue;
@@ -139,6 +136,7 @@ class Descent {
     double gap = 0, primal = 0;
     n_active_ = 0;
     for (Variable& v : variables_) {
+      prefetch(X_, (&variables_.back() - &v > 3 ? (&v)[3] : v).row);
       const double found = slack(v), loss = std::max(found, 0.0);
       gap += gap_of(v, found);
       primal += v.cost * (problem_.squared ? loss * loss : loss);
@@ -157,10 +155,11 @@ class Descent {
   const DualProblem& problem_;
   double* coef_;
   std::vector<Variable> variables_;  // The active ones first.
+  Index row_size_ = X_.size() / X_.rows + 1;
   Index n_active_ = 0, unpolled_ = 0;
   double intercept_ = 0, balance_ = 0, objective_ = 0;
   double threshold_ = std::numeric_limits<double>::infinity();
-  std::uint64_t random_ = 0;
+  Shuffle shuffle_;
 };
 
 }  // namespace

@@ -3,19 +3,13 @@
 #include <algorithm>
 
 #include "simd/loss_links.hpp"
+#include "simd/sparse_rows.hpp"
 #include "simd/target.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 namespace {
 
 using namespace loss;
-
-// Covers [0, size) by calling body<n>(offset), with n as large as possible, up to kMost.
-template <Index kMost, class Body>
-[[gnu::always_inline]] inline void in_chunks(Index size, const Body& body, Index offset = 0) {
-  for (; offset + kMost <= size; offset += kMost) body.template operator()<kMost>(offset);
-  if constexpr (kMost > 1) in_chunks<kMost - 1>(size, body, offset);
-}
 
 Index row_at(const Pass& pass, Index position) {
   return pass.rows ? pass.rows[position] : position;
@@ -134,92 +128,51 @@ double run_dense(const Matrix<const T>& X, const Pass& pass, const Packed& packe
   return xsimd::reduce_add(total);
 }
 
-template <bool kSquared>
-[[gnu::always_inline]] inline double power(double x) {
-  return kSquared ? x * x : x;
-}
-
-// With several scores, the lanes hold the scores of one feature.
+// With several scores, the lanes hold the scores of one feature, and `turned` those of one row.
 template <bool kSquared, class T>
-void score_sparse(SparseRow<T> row, Index n_scores, const Packed& packed, double* scores) {
+void score_sparse(SparseRow<T> row, Index n_scores, const Packed& packed, double* turned,
+                  double* scores) {
   const double* intercepts = packed.coef + packed.intercepts;
   if (n_scores == 1) {
-    double even = *intercepts, odd = 0;
-    Index j = 0;
-    for (; j + 2 <= row.size; j += 2) {
-      even += power<kSquared>(row.values[j]) * packed.coef[row.columns[j]];
-      odd += power<kSquared>(row.values[j + 1]) * packed.coef[row.columns[j + 1]];
-    }
-    if (j < row.size) even += power<kSquared>(row.values[j]) * packed.coef[row.columns[j]];
-    *scores = even + odd;
+    *scores = *intercepts + dot<kSquared>(row, packed.coef);
     return;
   }
-  const Index width = packed.width;
-  in_chunks<3>(width / kWidth, [&]<Index kVectors>(Index first) {
-    first *= kWidth;
-    Doubles sums[kVectors];
-    for (Index v = 0; v < kVectors; ++v) sums[v] = load(intercepts + first + v * kWidth);
-    for (Index j = 0; j < row.size; ++j) {
-      const Doubles x(power<kSquared>(row.values[j]));
-      const double* coef = packed.coef + row.columns[j] * width + first;
-      for (Index v = 0; v < kVectors; ++v)
-        sums[v] = xsimd::fma(x, load(coef + v * kWidth), sums[v]);
-    }
-    alignas(64) double lanes[kVectors * kWidth];
-    for (Index v = 0; v < kVectors; ++v) sums[v].store_aligned(lanes + v * kWidth);
-    for (Index k = first; k < std::min(n_scores, first + kVectors * kWidth); ++k) {
-      scores[k * kTileRows] = lanes[k - first];
-    }
-  });
+  for (Index k = 0; k < packed.width; k += kWidth) load(intercepts + k).store_aligned(turned + k);
+  add_scores<kSquared>(row, packed.coef, packed.width, turned);
+  for (Index k = 0; k < n_scores; ++k) scores[k * kTileRows] = turned[k];
 }
 
 template <bool kSquared, class T>
-void add_sparse(SparseRow<T> row, Index n_scores, const Packed& packed, const double* multipliers) {
-  double* sums = packed.sums;
+void add_sparse(SparseRow<T> row, Index n_scores, const Packed& packed, double* turned,
+                const double* multipliers) {
   if (n_scores == 1) {
-    const double multiplier = *multipliers;
-    if (multiplier == 0) return;
-    for (Index j = 0; j < row.size; ++j) {
-      sums[row.columns[j]] += multiplier * power<kSquared>(row.values[j]);
-    }
+    if (*multipliers != 0) add<kSquared>(row, *multipliers, packed.sums);
     return;
   }
-  const Index width = packed.width;
-  in_chunks<3>(width / kWidth, [&]<Index kVectors>(Index first) {
-    first *= kWidth;
-    alignas(64) double lanes[kVectors * kWidth] = {};
-    for (Index k = first; k < std::min(n_scores, first + kVectors * kWidth); ++k) {
-      lanes[k - first] = multipliers[k * kTileRows];
-    }
-    Doubles factors[kVectors];
-    for (Index v = 0; v < kVectors; ++v) factors[v] = load(lanes + v * kWidth);
-    for (Index j = 0; j < row.size; ++j) {
-      const Doubles x(power<kSquared>(row.values[j]));
-      double* to = sums + row.columns[j] * width + first;
-      for (Index v = 0; v < kVectors; ++v) {
-        xsimd::fma(x, factors[v], load(to + v * kWidth)).store_aligned(to + v * kWidth);
-      }
-    }
-  });
+  for (Index k = 0; k < n_scores; ++k) turned[k] = multipliers[k * kTileRows];
+  add_multiples<kSquared>(row, turned, packed.width, packed.sums);
 }
 
 template <bool kSquared, class T>
 double run_sparse_power(const Csr<T>& X, const Pass& pass, const Packed& packed, Index begin,
                         Index end) {
+  const Index n_scores = pass.n_scores;
+  double* turned = packed.scratch + (n_scores + 2) * kTileRows;
+  std::fill_n(turned, packed.width, 0.0);
   Doubles total(0.0);
   for (; begin < end; begin += kTileRows) {
     const Tile tile = tile_at(packed, begin, std::min(kTileRows, end - begin), X.rows);
-    if (tile.count < kTileRows) std::fill_n(tile.scores, pass.n_scores * kTileRows, 0.0);
+    const auto row = [&](Index i) { return X.row(row_at(pass, begin + i)); };
+    if (tile.count < kTileRows) std::fill_n(tile.scores, n_scores * kTileRows, 0.0);
     for (Index i = 0; i < tile.count && pass.link != Link::only_sum; ++i) {
-      score_sparse<kSquared>(X.row(row_at(pass, begin + i)), pass.n_scores, packed,
-                             tile.scores + i);
+      score_sparse<kSquared>(row(i), n_scores, packed, turned, tile.scores + i);
     }
     total += apply_link(pass, tile);
     if (pass.link == Link::only_score) continue;
     for (Index i = 0; i < tile.count; ++i) {
-      add_sparse<kSquared>(X.row(row_at(pass, begin + i)), pass.n_scores, packed, tile.scores + i);
+      add_sparse<kSquared>(row(i), n_scores, packed, turned, tile.scores + i);
     }
-    add_intercepts(pass.n_scores, packed, tile);
+    add_intercepts(n_scores, packed, tile);
   }
   return xsimd::reduce_add(total);
 }

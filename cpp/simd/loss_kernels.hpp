@@ -9,11 +9,12 @@
 
 namespace nearplane {
 
-// What lies between scores and multipliers. The first three are the losses of the contract.
+// What lies between scores and multipliers. The first four are the losses of the contract.
 enum class Link {
   logistic,
   softmax,
   squared_hinge,
+  smooth_hinge,
   scale,            // Times the row's weight.
   softmax_product,  // Times the weight and diag(p) - p p', for the probabilities p in `given`.
   only_sum,         // No scores: the multipliers are `given`.
@@ -24,6 +25,7 @@ enum class Link {
 struct Pass {
   Link link;
   Index n_scores = 1;
+  double smoothing = 0;
   bool squared = false;         // Whether to square each value of X, after the shift.
   const Index* rows = nullptr;  // Null for all, which the links that write require.
   const std::int32_t* labels = nullptr;
@@ -40,7 +42,7 @@ struct Packed {
   const double* shift;
   const double* coef;
   double* sums;
-  double* scratch;  // For kTileRows * (n_scores + 2) values, and as many dense rows.
+  double* scratch;  // For kTileRows * (n_scores + 2) values, then a tile of `width` a row.
 };
 
 inline constexpr Index kTileRows = 64;

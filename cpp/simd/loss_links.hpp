@@ -69,6 +69,21 @@ inline Doubles squared_hinge(const Pass& pass, const Tile& tile) {
   return total;
 }
 
+inline Doubles smooth_hinge(const Pass& pass, const Tile& tile) {
+  const double width = pass.smoothing, steepness = 1 / width;
+  Doubles total(0.0);
+  for (Index i = 0; i < tile.count; i += kWidth) {
+    const Doubles weight = load(tile.weights + i), sign = 2.0 * load(tile.labels + i) - 1.0;
+    const Doubles depth = (1.0 - sign * load(tile.scores + i)) * steepness + 0.5;
+    const Doubles pull = xsimd::clip(depth, Doubles(0.0), Doubles(1.0));
+    total += weight * pull * (depth - 0.5 * pull) * width;
+    (-sign * weight * pull).store_aligned(tile.scores + i);
+    store_first(xsimd::select(pull == depth, weight * steepness, Doubles(0.0)),
+                pass.written + tile.begin + i, tile.count - i);
+  }
+  return total;
+}
+
 inline Doubles softmax(const Pass& pass, const Tile& tile) {
   Doubles total(0.0);
   for (Index i = 0; i < tile.count; i += kWidth) {
@@ -134,6 +149,8 @@ inline Doubles apply_link(const Pass& pass, const Tile& tile) {
       return softmax(pass, tile);
     case Link::squared_hinge:
       return squared_hinge(pass, tile);
+    case Link::smooth_hinge:
+      return smooth_hinge(pass, tile);
     case Link::scale:
       for (Index i = 0; i < tile.count; i += kWidth) {
         (load(tile.weights + i) * load(tile.scores + i)).store_aligned(tile.scores + i);

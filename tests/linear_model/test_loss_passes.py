@@ -32,19 +32,23 @@ def test_losses_and_gradients_match_their_definitions(engine, form, dtype):
         signs, first = 2 * (labels % 2) - 1, coef[:, :1].copy()
         margins = signs * (Z @ coef[:, 0])
         slacks = np.maximum(1 - margins, 0)
+        pulls = np.clip(1 - margins / 2, 0, 1)
+        rounded = np.where(margins < 0, slacks, pulls**2)
         expected = {
+            Loss.SMOOTH_HINGE: (rounded, (-signs * pulls)[:, None]),
             Loss.SOFTMAX: (-(log_softmax(Z @ coef, axis=1) * codes).sum(1), chances - codes),
             Loss.LOGISTIC: (np.logaddexp(0, -margins), (-signs * expit(-margins))[:, None]),
             Loss.SQUARED_HINGE: (slacks**2, (-2 * signs * slacks)[:, None]),
         }
         states = {
+            Loss.SMOOTH_HINGE: [weights / 2 * (np.abs(1 - margins) < 1)],
             Loss.SOFTMAX: chances.T,
             Loss.LOGISTIC: [weights * expit(margins) * expit(-margins)],
             Loss.SQUARED_HINGE: [2 * weights * (slacks > 0)],
         }
         for loss, (values, slopes) in expected.items():
             point, targets = (coef, labels) if loss == Loss.SOFTMAX else (first, labels % 2)
-            value, gradient, state = evaluate(*data, point, int(loss), targets, weights, 2)
+            value, gradient, state = evaluate(*data, point, int(loss), 2.0, targets, weights, 2)
             assert value == pytest.approx(weights @ values, rel=1e-12)
             assert_allclose(gradient, Z.T @ (weights[:, None] * slopes), atol=1e-10)
             assert_allclose(state, states[loss], atol=1e-13)
@@ -97,4 +101,4 @@ def test_extension_refuses_rows_and_shapes_that_do_not_fit(cpp):
     with pytest.raises(ValueError, match="out of range"):
         cpp.loss.hessian_product(X, shift, np.ones((3, 1)), np.array([4]), weights, None, 1)
     with pytest.raises(ValueError, match="wrong shape"):
-        cpp.loss.evaluate(X, shift, np.ones((3, 2)), 0, np.zeros(4, np.int32), None, 1)
+        cpp.loss.evaluate(X, shift, np.ones((3, 2)), 0, 0.0, np.zeros(4, np.int32), None, 1)

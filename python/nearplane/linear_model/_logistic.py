@@ -1,6 +1,5 @@
 """Logistic regression."""
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -21,8 +20,8 @@ from nearplane.linear_model._base import LinearClassifier
 from nearplane.linear_model._logistic_inference import Information, is_separated, summarize_logistic
 from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns, typical_row
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler, require_two_classes
-from nearplane.linear_model._newton.solve import precision_for, solve
+from nearplane.linear_model._newton.loss import RowLoss, require_two_classes
+from nearplane.linear_model._newton.solve import precision_for, solve_logistic
 from nearplane.linear_model._summary import Summary
 
 # Receives `coef_` and `intercept_` as they stand after each iteration.
@@ -49,7 +48,7 @@ class LogisticRegression(LinearClassifier):
         Has no effect.
     tol : float, default=1e-4
         The fit takes one last step once the objective can fall by less than `tol**1.5` of its
-        value, or `tol**2.5` without a penalty.
+        value; without a penalty, once the log-likelihood can rise by less than that.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         Has no effect, as the intercept is never penalised.
@@ -234,8 +233,7 @@ class LogisticRegression(LinearClassifier):
                     watcher(*to_model(coef))
 
             options = self._options(totals, lightest, watch)
-            sampler = RowSampler(design, weights, penalty.l2)
-            result = solve(loss, sampler, penalty, self._starts(totals, to_model), options)
+            result = solve_logistic(loss, penalty, self._starts(totals, to_model), options)
             separated = penalty.absent and is_separated(loss, result, options)
             self._keep(result, to_model, classes, X.dtype, separated)
 
@@ -249,10 +247,13 @@ class LogisticRegression(LinearClassifier):
     def _options(
         self, totals: Doubles, lightest: float, watch: Callable[[Doubles], None]
     ) -> Options:
-        penalty = self._penalty()
-        # Once the whole loss is a hundredth of the lightest row's weight, every row is right.
-        separated = max(lightest / 100, 1e-12 * totals.sum()) if penalty.absent else -math.inf
-        return Options(precision_for(self.tol, penalty), self.max_iter, separated, watch)
+        precision = precision_for(self.tol)
+        if not self._penalty().absent:
+            return Options(precision, self.max_iter, watch=watch)
+        # Standard errors go by the log-likelihood itself, not by its share of the total. Once the
+        # whole loss is a hundredth of the lightest row's weight, every row is on its own side.
+        unit = max(min(lightest, 1.0), 1e-10 * totals.sum())
+        return Options(precision, self.max_iter, unit, unit / 100, watch)
 
     def _starts(self, totals: Doubles, to_model: ModelMap) -> list[Doubles]:
         """Return the best constant model, and the previous one if that is wanted."""

@@ -56,7 +56,7 @@ def fit_blocks(
     with single_threaded_blas():
         start = best_start(objective, model._starts(totals, to_model))
         result = minimise(objective, steps, start, options)
-        model._keep(result, to_model, classes, np.float64, result.point.value < options.low_enough)
+        model._keep(result, to_model, classes, np.float64, result.value < options.low_enough)
 
 
 def _survey(

@@ -23,15 +23,15 @@ def is_separated(loss: RowLoss, result: Result, options: Options) -> bool:
     Near a maximum, Newton's steps vanish. Without one, each step still widens the margins of the
     separated rows by about 1, however little that gains.
     """
-    if result.point.value < options.low_enough:
+    if result.value < options.low_enough:
         return True
-    if not result.converged:
+    if result.step is None:
         return False
-    gains = _margins(loss, result.coef - result.point.coef)
+    gains = _margins(loss, result.step)
     if loss.weights is not None:
         gains[loss.weights == 0] = 0
     # Far outliers move a long way on a tiny step, but are too far out to have caused it.
-    return bool(gains.max() > 0.05 and np.any((gains > 0.05) & (_margins(loss, result.coef) < 60)))
+    return bool(gains.max() > 0.3 and np.any((gains > 0.3) & (_margins(loss, result.coef) < 60)))
 
 
 def _margins(loss: RowLoss, coef: Doubles) -> Doubles:
@@ -66,7 +66,7 @@ class Information(Persistent):
                 obstacle=f"it has more than {MAX_UNPENALISED_BINARY} coefficients, or more than "
                 f"{MAX_UNPENALISED_SOFTMAX} with three or more classes"
             )
-        return cls(result.hessian, to_model.offset, -result.point.value)
+        return cls(result.hessian, to_model.offset, -result.value)
 
 
 def summarize_logistic(model: Any, information: Information, confidence: float) -> Summary:
@@ -100,7 +100,9 @@ def _standard_errors(hessian: Doubles, offset: Doubles, fit_intercept: bool) -> 
     cholesky = Cholesky(blocks.reshape(terms * (n_scores - first), -1))
     if cholesky.singular:
         raise ValueError("This fit has no standard errors: its columns are collinear.")
-    covariances = np.einsum("ikjk->kij", cholesky.inverse().reshape(blocks.shape))
+    covariances = np.einsum(
+        "ikjk->kij", cholesky.solve(np.eye(terms * (n_scores - first))).reshape(blocks.shape)
+    )
     variances = np.einsum("kii->ki", covariances)
     if fit_intercept:
         origin = np.append(-offset, 1)

@@ -1,7 +1,7 @@
 """The choice of method for the two-class problems of a linear SVM."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ _MAX_RANK = 2000
 _MAX_FACTOR_VALUES = 1 << 28
 # Descent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
 _EPOCHS_BEFORE_NEWTON = 60
+# A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
+_EPOCHS_OF_WARM_UP = 5
+_MAX_SMOOTH_STEPS = 50
 
 
 class Plane(NamedTuple):
@@ -51,6 +54,10 @@ class OneVsRest:
         factors = np.where(self.labels == self.positives[k], self.positive_weights[k], 1.0)
         return factors if self.weights is None else factors * self.weights
 
+    def loss_of(self, k: int, kind: Loss) -> RowLoss:
+        labels = (self.labels == self.positives[k]).astype(np.int32)
+        return RowLoss(self.design, kind, labels, self.weights_of(k))
+
     def costs_of(self, k: int) -> Doubles:
         weights = self.weights_of(k)
         return (np.ones(len(self.labels)) if weights is None else weights) / self.penalty.l2
@@ -65,16 +72,18 @@ def solve_squared_hinge(
     """
     design, penalty = problems.design, problems.penalty
     sampler = RowSampler(design, problems.weights, penalty.l2)
-    precision = precision_for(problems.tol, penalty)
+    precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
-    if not (watch or penalty.l1 or forms_hessian(design, penalty, 1)):
-        planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
+    if not (watch or penalty.l1):
+        if not forms_hessian(design, penalty, 1):
+            planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
+        elif design.n_columns > 100 and design.n_rows < 100 * design.n_columns:
+            planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
     for k, plane in enumerate(planes):
         if plane.converged:
             yield plane
             continue
-        labels = (problems.labels == problems.positives[k]).astype(np.int32)
-        loss = RowLoss(design, Loss.SQUARED_HINGE, labels, problems.weights_of(k))
+        loss = problems.loss_of(k, Loss.SQUARED_HINGE)
         options = Options(
             precision,
             problems.max_iter - plane.n_iter,
@@ -85,32 +94,61 @@ def solve_squared_hinge(
 
 
 def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
-    """Try dual coordinate descent for as long as the interior-point method would take."""
-    design = problems.design
+    """Try a method that is usually quick, and the interior-point method where it falls short."""
+    design, count = problems.design, len(problems.positives)
     rank = min(design.n_rows, design.n_columns)
-    if rank > _MAX_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
+    narrow = forms_hessian(design, problems.penalty, 1)
+    if design.n_rows * rank < 10_000 or (narrow and design.n_rows < 150 * rank):
+        planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
+    elif narrow:
+        sampler = RowSampler(design, problems.weights, problems.penalty.l2)
+        planes = [_sharpen(problems, k, sampler) for k in range(count)]
+    elif rank > _MAX_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
         yield from _descend(problems, False, problems.max_iter)
         return
-    # Rough times for a row, in nanoseconds.
-    epochs = 10 * (100 + 2 * rank + rank**2 / 50) / (15 + design.row_size / 2)
-    tiny = design.n_rows * rank < 10_000
-    planes = _descend(problems, False, 0 if tiny else min(int(epochs), problems.max_iter // 2))
+    else:
+        # As long as the interior-point method would take, from rough times in nanoseconds a row.
+        epochs = 10 * (100 + 2 * rank + rank**2 / 50) / (15 + design.row_size / 2)
+        planes = _descend(problems, False, min(int(epochs), problems.max_iter // 2))
     factor = None
     for k, plane in enumerate(planes):
-        if not plane.converged:
+        if not plane.converged and plane.n_iter < problems.max_iter:
             factor = _factor(design) if factor is None else factor
             plane = _follow_central_path(problems, k, factor, plane.n_iter)
         yield plane
+
+
+def _sharpen(problems: OneVsRest, k: int, sampler: RowSampler) -> Plane:
+    """Use Newton's method on ever less smoothed hinges, which suits many rows."""
+    loss = problems.loss_of(k, Loss.SMOOTH_HINGE)
+    coef, n_iter, width = np.zeros((problems.design.n_columns, 1)), 0, 3.0
+    starts = [coef]
+    while width > 1e-6:
+        loss = replace(loss, smoothing=width)
+        options = Options(
+            max(problems.tol / 4, width**2 / 100),
+            min(_MAX_SMOOTH_STEPS, problems.max_iter) - n_iter,
+        )
+        result = solve(loss, sampler, problems.penalty, starts, options)
+        # The solution is piecewise linear in the width.
+        starts = [result.coef, result.coef + (result.coef - coef) / 4]
+        coef, n_iter = result.coef, n_iter + result.n_iter
+        if not result.converged:
+            break
+        # Smoothing lifts the minimum by at most width / 8 for each row under the parabola.
+        lift = width**2 / 8 * loss.evaluate(coef)[2].sum()
+        if lift <= problems.tol * result.value and options.precision < problems.tol:
+            return Plane(coef[:, 0], n_iter, True)
+        width /= 4
+    return Plane(coef[:, 0], n_iter, False)
 
 
 def _descend(problems: OneVsRest, squared: bool, max_epochs: int) -> list[Plane]:
     design, count = problems.design, len(problems.positives)
     shared = bool(np.all(problems.positive_weights == 1))
     costs = np.array([problems.costs_of(k) for k in range(1 if shared else count)])
-    norms = design.row_norms(np.append(np.ones(design.n_columns - 1), 0))
-    # As if the intercept were a column with a tenth of a row's squared norm.
-    step = (norms.mean() / 10 or 1.0) * problems.penalty.fit_intercept
-    dual = DualProblem(problems.labels, problems.positives, costs, norms, squared, float(step))
+    norms, step = design.dual_scales(problems.penalty.fit_intercept)
+    dual = DualProblem(problems.labels, problems.positives, costs, norms, squared, step)
     max_epochs = min(max_epochs, problems.max_iter)
     coef, epochs, gaps = get_backend().loss.descend_dual(
         design.rows, design.shift, dual, problems.tol, max_epochs, design.threads

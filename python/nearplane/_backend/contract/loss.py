@@ -18,6 +18,8 @@ class Loss(IntEnum):
     LOGISTIC = 0
     SOFTMAX = 1
     SQUARED_HINGE = 2
+    # The hinge, with a parabola over its corner: within `smoothing` / 2 of it on either side.
+    SMOOTH_HINGE = 3
 
 
 class QuadraticModel(NamedTuple):
@@ -47,6 +49,16 @@ class DualProblem(NamedTuple):
     intercept_step: float
 
 
+class LogisticProblem(NamedTuple):
+    """L2-penalised logistic regression; the fields are as in `DualProblem`, with one set of costs."""
+
+    labels: Codes
+    n_classes: int
+    costs: Doubles
+    squared_norms: Doubles
+    intercept_step: float
+
+
 class LossBackend(Protocol):
     def evaluate(
         self,
@@ -54,6 +66,7 @@ class LossBackend(Protocol):
         shift: Doubles,
         coef: Doubles,
         loss: int,
+        smoothing: float,
         labels: Codes,
         weights: Doubles | None,
         threads: int,
@@ -107,6 +120,11 @@ class LossBackend(Protocol):
 
         `scores`, of shape (n_scores + 1, n_rows), is working memory that starts as zeros.
         """
+
+    def ascend_logistic(
+        self, X: Csr, problem: LogisticProblem, tol: float, max_epochs: int
+    ) -> tuple[Doubles, int, float]:
+        """Run dual coordinate ascent; return the coefficients, the epochs and the relative gap."""
 
     def descend_dual(
         self,

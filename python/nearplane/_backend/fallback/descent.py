@@ -1,9 +1,9 @@
-"""Coordinate descent: on an L1-penalised quadratic model, and on the dual of a linear SVM."""
+"""Coordinate descent: on an L1-penalised quadratic model, and on the duals of linear classifiers."""
 
 import numpy as np
 
 from nearplane._backend.contract.arrays import Csr, Rows
-from nearplane._backend.contract.loss import DualProblem, QuadraticModel
+from nearplane._backend.contract.loss import DualProblem, LogisticProblem, QuadraticModel
 from nearplane._backend.fallback.runtime import jit_reordered, read_only
 from nearplane._types import Codes, Doubles, Floats, Indices
 
@@ -142,3 +142,77 @@ def _sweep_dual(
             for j in range(len(row)):
                 place = places[j] if len(places) else j
                 coef[place] += signs[i] * step * (row[j] - shift[place])
+
+
+def ascend_logistic(
+    X: Csr, problem: LogisticProblem, tol: float, max_epochs: int
+) -> tuple[Doubles, int, float]:
+    labels, n_classes, costs, norms, step = problem
+    # With two classes, the difference of the softmax's columns is penalised half as much.
+    binary = n_classes == 2
+    costs = costs / (1 + binary)
+    coef, balance = np.zeros((X.n_cols + 1, n_classes)), np.zeros(n_classes)
+    beliefs, order = np.eye(n_classes)[labels], np.flatnonzero(costs)
+    matrix = read_only(X.values), read_only(X.columns), read_only(X.offsets)
+    longest, rng = int(np.diff(X.offsets).max() + 16) * n_classes, np.random.default_rng(0)
+
+    def sweep(squared_norms: Doubles) -> float:
+        arrays = *matrix, labels, costs, squared_norms, step, beliefs, coef, balance
+        parts = _pieces(rng.permutation(order), longest)
+        gap, loss = np.sum([_sweep_logistic(*arrays, part) for part in parts], axis=0)
+        gap += (step > 0) * np.abs(balance).sum() / 10
+        return float(gap / (loss + np.vdot(coef[:-1], coef[:-1]) / 2))
+
+    epochs, gap = 0, np.inf
+    while epochs < max_epochs and gap > tol:
+        epochs += 1
+        coef[-1] += step * balance
+        if sweep(norms) < 5 * tol:
+            gap = sweep(norms + np.inf)
+    return np.diff(coef) if binary else coef, epochs, gap
+
+
+@jit_reordered
+def _sweep_logistic(
+    values: Floats,
+    columns: Codes,
+    offsets: Indices,
+    labels: Codes,
+    costs: Doubles,
+    squared_norms: Doubles,
+    intercept_step: float,
+    beliefs: Doubles,
+    coef: Doubles,
+    balance: Doubles,
+    order: Indices,
+) -> tuple[float, float]:
+    classes, total_gap, total_loss = range(len(balance)), 0.0, 0.0
+    logs, moves = np.empty(len(balance)), np.empty(len(balance))
+    for i in order:
+        for k in classes:
+            logs[k] = coef[-1, k]
+        for at in range(offsets[i], offsets[i + 1]):
+            for k in classes:
+                logs[k] += values[at] * coef[columns[at], k]
+        top, total, gap, distance = logs.max(), 0.0, 0.0, 0.0
+        for k in classes:
+            moves[k] = np.exp(logs[k] - top)
+            total += moves[k]
+        for k in classes:
+            logs[k] -= top + np.log(total)
+            moves[k] = moves[k] / total - beliefs[i, k]
+            gap += beliefs[i, k] * (np.log(beliefs[i, k] + 1e-100) - logs[k])
+            distance += moves[k] ** 2
+        total_gap += costs[i] * gap
+        total_loss -= costs[i] * logs[labels[i]]
+        share = gap / (gap + costs[i] * (squared_norms[i] + intercept_step) * distance / 2)
+        if gap > 0 and share > 0:
+            for k in classes:
+                beliefs[i, k] += share * moves[k]
+                moves[k] *= -costs[i] * share
+                balance[k] += moves[k]
+                coef[-1, k] += moves[k] * intercept_step
+            for at in range(offsets[i], offsets[i + 1]):
+                for k in classes:
+                    coef[columns[at], k] += values[at] * moves[k]
+    return total_gap, total_loss

@@ -1,17 +1,19 @@
 """Passes for the logistic and hinge losses: two products with the design, and NumPy between."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Csr, Rows
 from nearplane._backend.contract.loss import Loss
-from nearplane._backend.fallback.descent import descend_dual, sweep_l1
+from nearplane._backend.fallback.descent import ascend_logistic, descend_dual, sweep_l1
 from nearplane._backend.fallback.runtime import parallel_blocks, parallel_for
 from nearplane._types import Codes, Doubles, Features, Indices
 
 __all__ = [
+    "ascend_logistic",
     "column_sums",
     "descend_dual",
     "evaluate",
@@ -101,7 +103,11 @@ def _softmax(scores: Doubles, labels: Codes) -> tuple[Doubles, Doubles, Doubles]
     return np.log1p(others + (own_terms - 1)) - scores[own], slopes, probabilities
 
 
-_LINKS = {Loss.LOGISTIC: _logistic, Loss.SOFTMAX: _softmax, Loss.SQUARED_HINGE: _squared_hinge}
+def _smooth_hinge(width: float, scores: Doubles, labels: Codes) -> tuple[Doubles, Doubles, Doubles]:
+    signs = 2.0 * labels - 1
+    depths = (1 - signs * scores) / width + 0.5
+    pulls = np.clip(depths, 0, 1)
+    return pulls * (depths - pulls / 2) * width, -signs * pulls, (pulls == depths) / width
 
 
 def evaluate(
@@ -109,16 +115,16 @@ def evaluate(
     shift: Doubles,
     coef: Doubles,
     loss: int,
+    smoothing: float,
     labels: Codes,
     weights: Doubles | None,
     threads: int,
 ) -> tuple[float, Doubles, Doubles]:
     losses, state = np.empty(len(labels)), np.empty((coef.shape[1], len(labels)))
+    link = (_logistic, _softmax, _squared_hinge, partial(_smooth_hinge, smoothing))[loss]
 
     def multipliers(block: Features, part: Part) -> Doubles:
-        losses[part], slopes, state[:, part] = _LINKS[Loss(loss)](
-            _scores(block, coef), labels[part]
-        )
+        losses[part], slopes, state[:, part] = link(_scores(block, coef), labels[part])
         if weights is not None:
             losses[part] *= weights[part]
             slopes *= weights[part]

@@ -8,13 +8,14 @@ from scipy.linalg.blas import daxpy
 from nearplane._backend import get_backend
 from nearplane._types import Doubles, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
-from nearplane.linear_model._newton.driver import Penalty, Point, Steps
+from nearplane.linear_model._newton.damping import DampedSteps
+from nearplane.linear_model._newton.driver import Penalty, Point
 from nearplane.linear_model._newton.loss import RowLoss, RowSampler
 from nearplane.linear_model._newton.steps import add_penalty
 
 Operator = Callable[[Doubles], Doubles]
 
-_MAX_PRODUCTS = 1000
+_MAX_PRODUCTS = 250
 # Stop when a product gains less than this share of the average so far (Nash and Sofer,
 # Operations Research Letters 9, 1990).
 _LEAST_GAIN = 0.3
@@ -23,7 +24,7 @@ _MAX_BLOCK_COLUMNS = 2000
 _MAX_BLOCK_VALUES = 1 << 25
 
 
-class ConjugateSteps(Steps):
+class ConjugateSteps(DampedSteps):
     """Preconditioned by the diagonal, or by one block of the Hessian for each class.
 
     Blocks undo correlated columns, and leave two to five products a step. They are built, and
@@ -31,29 +32,35 @@ class ConjugateSteps(Steps):
     """
 
     def __init__(self, loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> None:
-        self._loss, self._sampler, self._penalty = loss, sampler, penalty
+        super().__init__(sampler, 0.03 if penalty.absent else 0.0)
+        self._loss, self._penalty = loss, penalty
         design = loss.design
         self._budget = min(30.0 * design.n_columns * n_scores, 4.0 * design.n_rows)
         self._block_budget = max(10.0 * design.n_columns, 1000.0)
         self._blocks: list[Cholesky] = []
         self._products_since_blocks = 8
 
-    def refine(self) -> None:
-        self._budget *= 2
+    def review(self, length: float, slow: bool) -> None:
+        super().review(length, slow)
+        if length < 0.2 or slow:
+            self._budget *= 2
 
-    def find(self, point: Point, target: float) -> Doubles:
+    def _find_damped(self, point: Point, target: float) -> tuple[Doubles, float]:
         loss, l2 = self._loss, self._penalty.l2
         curvatures = loss.curvatures(point.state)
+        damping = np.reshape(self._damping(curvatures), (-1, 1))
         small = loss.design.n_rows * loss.design.row_size < 20_000
         rows, weights = loss.sample(curvatures, self._sampler, np.inf if small else self._budget)
         price = self._price_of_blocks(len(weights if rows is None else rows), len(curvatures))
         if self._products_since_blocks >= price:
-            self._blocks = [self._block(curvature) for curvature in curvatures]
+            self._blocks = [self._block(curvature, damping[:, 0]) for curvature in curvatures]
             self._products_since_blocks = 0
 
         def product(vector: Doubles) -> Doubles:
             result = loss.hessian_product(point.state, rows, weights, vector)
             daxpy(vector[:-1].ravel(), result[:-1].ravel(), a=l2)
+            if damping.any():
+                result += damping * vector
             if not self._penalty.fit_intercept:
                 result[-1] = 0
             self._products_since_blocks += 1
@@ -62,10 +69,13 @@ class ConjugateSteps(Steps):
         def settled(residual: Doubles, shrinkage: float) -> bool:
             """Whether a flat direction that holds a large gain can no longer be hiding."""
             bound = np.vdot(residual, residual) <= 200 * l2 * target
-            return bool(bound or shrinkage < (0.1 if self._blocks else 1e-10))
+            return bool(bound or shrinkage < (0.1 if self._blocks else 1e-10 if l2 else 1e-3))
 
-        precondition = self._solve_blocks if self._blocks else self._diagonal(curvatures, rows)
-        return _solve(product, precondition, -point.gradient, 2 * target, settled)
+        precondition = (
+            self._solve_blocks if self._blocks else self._diagonal(curvatures, rows, damping)
+        )
+        step = _solve(product, precondition, -point.gradient, 2 * target, settled)
+        return step, -float(np.vdot(point.gradient, step)) / 2
 
     def _price_of_blocks(self, n_sampled: int, n_scores: int) -> float:
         """Return their cost in products, from rough times in nanoseconds."""
@@ -79,9 +89,11 @@ class ConjugateSteps(Steps):
         block = 40e3 + 2 * design.n_rows + gram + width**2 * (3 + width / 150)
         return n_scores * block / product
 
-    def _block(self, curvature: Doubles) -> Cholesky:
+    def _block(self, curvature: Doubles, damping: Doubles) -> Cholesky:
         rows, weights = self._sampler.sample(curvature, self._block_budget)
-        return Cholesky(add_penalty(self._loss.design.gram(weights, rows), self._penalty, 1))
+        block = self._loss.design.gram(weights, rows)
+        block.flat[:: len(block) + 1] += damping
+        return Cholesky(add_penalty(block, self._penalty, 1))
 
     def _solve_blocks(self, residual: Doubles) -> Doubles:
         result = np.empty_like(residual)
@@ -91,7 +103,7 @@ class ConjugateSteps(Steps):
             result -= result.sum(axis=1, keepdims=True) / len(self._blocks)
         return result
 
-    def _diagonal(self, curvatures: Doubles, rows: Indices | None) -> Operator:
+    def _diagonal(self, curvatures: Doubles, rows: Indices | None, damping: Doubles) -> Operator:
         """Return the inverse of the diagonal, for columns centred with the curvature as weight."""
         design = self._loss.design
         diagonal = design.column_sums(curvatures, rows, squared=True)
@@ -108,6 +120,7 @@ class ConjugateSteps(Steps):
         diagonal *= 0.1
         diagonal[:-1] += self._penalty.l2 or 1e-100
         diagonal[-1] *= 10
+        diagonal += damping
         inverse = np.reciprocal(diagonal, out=diagonal)
         passes = get_backend().loss
         return lambda residual: passes.precondition(residual, means, inverse, design.threads)

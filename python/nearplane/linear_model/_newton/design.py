@@ -1,5 +1,6 @@
 """The training matrix as the optimisers see it: shifted, and with a last column of ones."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,14 @@ class Design:
         require_representable(norms.max())
         return norms
 
+    def dual_scales(self, fit_intercept: bool) -> tuple[Doubles, float]:
+        """Return the rows' squared norms, and the one that dual methods give the intercept."""
+        norms = self.row_norms(np.append(np.ones(self.n_columns - 1), 0))
+        return norms, float(norms.mean() / 10 or 1.0) * fit_intercept
+
+    def subset(self, rows: Indices) -> "Design":
+        return Design(self.X[rows], self.shift, self.threads)
+
     def take(self, rows: Indices | slice) -> Doubles:
         """Return some rows of Z, dense."""
         part = self.X[rows] if self.dense else self.X[rows].toarray()
@@ -53,8 +62,9 @@ class Design:
         np.subtract(part, self.shift, out=taken[:, :-1])
         return taken
 
+    @cached_property
     def columns(self) -> Csr:
-        """Return the transpose of Z."""
+        """The transpose of Z."""
         if self.dense:
             return dense_as_csr(self.take(slice(None)).T)
         by_column = self.X.tocsc()

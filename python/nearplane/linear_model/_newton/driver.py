@@ -51,8 +51,8 @@ class Steps(Protocol):
         It may be rough, but must not promise a decrease below `target` if much more is possible.
         """
 
-    def refine(self) -> None:
-        """Make later models more exact."""
+    def review(self, length: float, slow: bool) -> None:
+        """Learn what multiple of the last step was best, and if the end game is going slowly."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Options:
     # The predicted decrease, as a share of the objective, at which to take one last step.
     precision: float
     max_iter: int
+    # If given, `precision` is a share of this instead.
+    unit: float | None = None
     # A value to stop below, for an objective that can fall to zero without having a minimum.
     low_enough: float = -math.inf
     # Receives the coefficients after each iteration.
@@ -70,9 +72,16 @@ class Result(NamedTuple):
     coef: Doubles
     n_iter: int
     converged: bool
-    # The last point evaluated, from which `coef` may be one step away.
-    point: Point
-    hessian: Doubles | None
+    # The objective, the step and the Hessian of the last iteration.
+    value: float
+    step: Doubles | None = None
+    hessian: Doubles | None = None
+
+
+class _Trial(NamedTuple):
+    length: float
+    value: float
+    slope: float
 
 
 class Objective:
@@ -114,23 +123,25 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
     """Iterate from `point` until the decrease that Newton's method predicts is negligible."""
     previous = math.inf
     for n_iter in range(1, options.max_iter + 1):
-        target = options.precision * point.value
+        target = options.precision * (options.unit or point.value)
         step = steps.find(point, target)
         decrement = objective.decrement(point, step)
         require_representable(decrement + point.value)
-        if decrement <= 2 * target or previous / 2 < decrement < _NOISE * point.value:
-            options.watch(point.coef + step)
-            return Result(point.coef + step, n_iter, True, point, steps.hessian)
-        found, length = _search_line(objective, point, step, decrement)
-        near = decrement < 1e-3 * point.value
-        if length < 0.2 or (near and decrement > previous / 4):
-            steps.refine()
-        options.watch(found.coef)
-        # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
-        if found.value < options.low_enough or (not length and decrement < 1e-8 * point.value):
-            return Result(found.coef, n_iter, True, found, steps.hessian)
-        point, previous = found, decrement
-    return Result(point.coef, options.max_iter, False, point, None)
+        if abs(decrement) <= 2 * target or previous / 2 < decrement < _NOISE * point.value:
+            last = objective.at(point.coef + step)
+            point = last if last.value <= point.value + max(target, _NOISE * point.value) else point
+            finished = True
+        else:
+            point, length = _search_line(objective, point, step, decrement)
+            steps.review(length, previous / 4 < decrement < 1e-3 * point.value)
+            # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
+            stalled = not length and abs(decrement) < 1e-8 * point.value
+            finished = stalled or point.value < options.low_enough
+        options.watch(point.coef)
+        if finished:
+            return Result(point.coef, n_iter, True, point.value, step, steps.hessian)
+        previous = decrement
+    return Result(point.coef, options.max_iter, False, point.value)
 
 
 def _search_line(
@@ -141,26 +152,43 @@ def _search_line(
     It also looks beyond the step: on nearly separable classes that halves the iterations.
     """
     best, best_length = start, 0.0
-    low, low_slope, high, high_slope = 0.0, -decrement, math.inf, 0.0
+    low, high = _Trial(0.0, start.value, -decrement), None
     # The objective cannot go below zero, so a step that promises far more is far too long.
     length = min(1.0, 4 * start.value / decrement)
     # Going beyond the step would undo the zeros that an L1 penalty has just found.
     longest = 1.0 if objective.penalty.l1 and decrement < 0.1 * start.value else math.inf
-    for trial in range(_MAX_TRIALS):
+    for trial in range(_MAX_TRIALS if decrement > 0 else 0):
         point = objective.at(start.coef + length * step)
         slope = objective.slope(point, step)
         if point.value <= best.value + _NOISE * start.value:
             best, best_length = point, length
             if abs(slope) <= _SLOPE_LEFT * decrement or (slope < 0 and length >= longest):
                 break
-        if trial >= 3 and best_length:
+        if best_length and trial >= 7:
             break
         if slope < 0:
-            low, low_slope = length, slope
+            low = _Trial(length, point.value, slope)
         else:
-            high, high_slope = length, slope if math.isfinite(slope) else math.inf
-        if high == math.inf:
+            high = _Trial(length, point.value, slope)
+        if high is None:
             length = min(length * 1.25 / max(1 + slope / decrement, 0.3), longest)
         else:
-            length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+            length = _interpolate(low, high)
     return best, best_length
+
+
+def _interpolate(low: _Trial, high: _Trial) -> float:
+    """Guess the minimum between a falling point and a rising one.
+
+    The slope is taken to change along one ramp, centred where the tangents meet. That is exact
+    for a parabola, and for the sudden wall that a hinge puts in a step's way.
+    """
+    width, rise = high.length - low.length, high.slope - low.slope
+    if not math.isfinite(rise + high.value):
+        return low.length + width / 100
+    centre = 0.5
+    if width * rise > 1e3 * _NOISE * low.value:
+        centre = min(max((high.slope - (high.value - low.value) / width) / rise, 0), 1)
+    reach = min(centre, 1 - centre)
+    share = centre - reach - 2 * reach * low.slope / rise
+    return low.length + width * min(max(share, 0.003), 0.95)

@@ -6,11 +6,13 @@ from nearplane._backend import get_backend
 from nearplane._backend.contract.loss import QuadraticModel
 from nearplane._types import Doubles, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
+from nearplane.linear_model._newton.damping import DampedSteps
 from nearplane.linear_model._newton.design import dense_as_csr
-from nearplane.linear_model._newton.driver import Penalty, Point, Steps
-from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.driver import Penalty, Point
+from nearplane.linear_model._newton.loss import RowLoss, RowSampler
 
 _MAX_ROUNDS = 20
+_MAX_SWEEPS = 300
 
 
 def _per_feature(strength: float, n_columns: int) -> Doubles:
@@ -43,32 +45,46 @@ def _descend(
     return total
 
 
-class CoordinateSteps(Steps):
+class CoordinateSteps(DampedSteps):
     """Descends on the columns of the design, so that the Hessian is never formed."""
 
-    def __init__(self, loss: RowLoss, penalty: Penalty) -> None:
-        self._loss, self._penalty = loss, penalty
-        self._columns = loss.design.columns()
+    def __init__(self, loss: RowLoss, sampler: RowSampler, penalty: Penalty) -> None:
+        super().__init__(sampler, 0.1)
+        self._loss = loss
         self._l1 = _per_feature(penalty.l1, loss.design.n_columns)
         self._l2 = _per_feature(penalty.l2, loss.design.n_columns)
-        self._least_gain = 0.1
+        self._least_gain = 0.2
 
-    def refine(self) -> None:
-        self._least_gain = max(self._least_gain / 2, 1e-3)
+    def review(self, length: float, slow: bool) -> None:
+        super().review(length, slow)
+        if slow and length > 0.8:
+            self._least_gain = max(self._least_gain / 2, 0.02)
 
-    def find(self, point: Point, target: float) -> Doubles:
-        loss = self._loss
+    def _find_damped(self, point: Point, target: float) -> tuple[Doubles, float]:
+        loss, coef = self._loss, point.coef.copy()
+        design, weights = loss.design, point.state[0]
         if loss.softmax:
-            weights = np.ones(loss.design.n_rows) if loss.weights is None else loss.weights
-        else:
-            weights = point.state[0]
-        gradient = point.gradient - self._l2[:, None] * point.coef
+            weights = np.ones(design.n_rows) if loss.weights is None else loss.weights
+        elif 0 < len(rows := weights.nonzero()[0]) < len(weights) / 3:
+            design, weights = design.subset(rows), weights[rows]
+        # Damping is an L2 penalty about the present point.
+        l2 = self._l2 + self._damping(loss.curvatures(point.state))
+        gradient = point.gradient - l2[:, None] * coef
         probabilities = point.state if loss.softmax else None
-        model = QuadraticModel(self._columns, weights, probabilities, gradient, self._l1, self._l2)
-        coef = point.coef.copy()
-        order = _movable(coef, point.gradient, self._l1[:, None])
-        _descend(model, order, coef, self._least_gain, 1000)
-        return coef - point.coef
+        model = QuadraticModel(design.columns, weights, probabilities, gradient, self._l1, l2)
+        gain = _descend(model, self._working_set(point), coef, self._least_gain, _MAX_SWEEPS)
+        return coef - point.coef, gain
+
+    def _working_set(self, point: Point) -> Indices:
+        """Let the support at most double, so that early, poor models stay cheap."""
+        order = _movable(point.coef, point.gradient, self._l1[:, None])
+        held, columns = point.coef.ravel()[order] != 0, order // point.coef.shape[1]
+        size = 2 * np.count_nonzero(held) + 100 * point.coef.shape[1]
+        if len(order) <= size:
+            return order
+        excess = np.abs(point.gradient.ravel()[order]) - self._l1[columns]
+        promise = np.where(held, np.inf, excess**2 / self._sampler.column_squares[columns])
+        return order[np.argsort(-promise, kind="stable")[:size]]
 
 
 def minimise_quadratic(hessian: Doubles, point: Point, strength: float) -> Doubles:

@@ -1,5 +1,6 @@
 """A loss summed over the rows of a design, and samples of the rows that give it its curvature."""
 
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -46,10 +47,14 @@ class RowSampler:
         self._turn = 0
 
     @cached_property
-    def _leverage(self) -> Doubles:
+    def column_squares(self) -> Doubles:
         weights = np.ones(self._design.n_rows) if self._weights is None else self._weights
+        return self._design.column_sums(weights[None], None, squared=True)[:, 0]
+
+    @cached_property
+    def _leverage(self) -> Doubles:
         # A tenth is a typical curvature; it matters only beside the penalty.
-        diagonal = self._design.column_sums(weights[None], None, squared=True)[:, 0] / 10
+        diagonal = self.column_squares / 10
         diagonal[:-1] += self._l2
         return self._design.row_norms(1 / np.where(diagonal > 1e-300, diagonal, np.inf))
 
@@ -70,21 +75,35 @@ class RowSampler:
         return rows, weights
 
 
+@dataclass(frozen=True)
 class RowLoss:
     """The weighted sum of one loss over the rows of a design.
 
     A `state` is what `evaluate` learnt about each row, from which the Hessian there follows.
     """
 
-    def __init__(self, design: Design, kind: Loss, labels: Codes, weights: Doubles | None) -> None:
-        self.design, self.kind, self.labels, self.weights = design, kind, labels, weights
-        self.softmax = kind == Loss.SOFTMAX
+    design: Design
+    kind: Loss
+    labels: Codes
+    weights: Doubles | None
+    smoothing: float = 0.0
+
+    @property
+    def softmax(self) -> bool:
+        return self.kind == Loss.SOFTMAX
 
     def evaluate(self, coef: Doubles) -> tuple[float, Doubles, Doubles]:
         """Return the value, the gradient and the state."""
         Z = self.design
         return get_backend().loss.evaluate(
-            Z.rows, Z.shift, coef, int(self.kind), self.labels, self.weights, Z.threads
+            Z.rows,
+            Z.shift,
+            coef,
+            int(self.kind),
+            self.smoothing,
+            self.labels,
+            self.weights,
+            Z.threads,
         )
 
     def curvatures(self, state: Doubles) -> Doubles:
@@ -103,7 +122,8 @@ class RowLoss:
         """Return the rows and weights for `hessian` and `hessian_product`."""
         if not self.softmax:
             return sampler.sample(curvatures[0], budget)
-        total = curvatures.sum(axis=0)
+        # Each class gets the same share of the sample, however rare it is.
+        total = 1 / (curvatures.sum(axis=1) + 1e-100) @ curvatures
         rows, weights = sampler.sample(total, budget)
         weights = weights / (total + 1e-300)
         return rows, weights if self.weights is None else weights * self.weights

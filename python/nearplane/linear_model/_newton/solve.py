@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearplane._backend import get_backend
+from nearplane._backend.contract.arrays import Csr
+from nearplane._backend.contract.loss import LogisticProblem
 from nearplane._types import Doubles
 from nearplane.linear_model._newton.conjugate import ConjugateSteps
 from nearplane.linear_model._newton.design import Design
@@ -25,14 +28,13 @@ MAX_UNPENALISED_BINARY = 1000
 MAX_UNPENALISED_SOFTMAX = 250
 # A fit on every so many rows gives a large problem its start.
 _STRIDE = 17
+# Ascent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
+_EPOCHS = 40
 
 
-def precision_for(tol: float, penalty: Penalty) -> float:
-    """Return the relative decrease at which to stop: a millionth, for the default `tol`.
-
-    Unpenalised coefficients are read as statistics, and get more digits.
-    """
-    return max(min(tol, 1.0) ** (2.5 if penalty.absent else 1.5), 1e-26)
+def precision_for(tol: float) -> float:
+    """Return the decrease at which to stop: a millionth, for the default `tol`."""
+    return max(min(tol, 1.0) ** 1.5, 1e-26)
 
 
 def solve(
@@ -43,13 +45,40 @@ def solve(
     options: Options,
 ) -> Result:
     """Minimise from the best of `starts`."""
+    cold = not any(start[:-1].any() for start in starts)
     objective = Objective(loss.evaluate, penalty)
-    if len(starts) == 1 and options.max_iter > 10 and _is_tall(loss.design, starts[0].size):
+    if cold and options.max_iter > 10 and _is_tall(loss.design, starts[0].size):
         point = _start_from_subsample(loss, objective, starts[0], options)
     else:
         point = best_start(objective, starts)
     steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1])
+    if penalty.absent and not isinstance(steps, FactorisedSteps):
+        # This fit has no standard errors to be exact for, and with few rows no optimum either.
+        slack = 1e3 if loss.design.n_columns < loss.design.n_rows else 5e4
+        options = replace(options, precision=options.precision * slack)
     return minimise(objective, steps, point, options)
+
+
+def solve_logistic(
+    loss: RowLoss, penalty: Penalty, starts: list[Doubles], options: Options
+) -> Result:
+    """As `solve`, after dual coordinate ascent where that suits: L2 on wide, sparse rows."""
+    design, n_scores = loss.design, starts[0].shape[1]
+    sampler = RowSampler(design, loss.weights, penalty.l2)
+    wide = not (design.dense or forms_hessian(design, penalty, 1))
+    if wide and penalty.l2 and not penalty.l1 and len(starts) == 1 and options.max_iter > 10:
+        assert isinstance(design.rows, Csr)
+        costs = (np.ones(design.n_rows) if loss.weights is None else loss.weights) / penalty.l2
+        scales = design.dual_scales(penalty.fit_intercept)
+        problem = LogisticProblem(loss.labels, max(n_scores, 2), costs, *scales)
+        # The gap is a loose bound: the objective is some ten times closer.
+        goal = 20 * options.precision
+        coef, epochs, gap = get_backend().loss.ascend_logistic(design.rows, problem, goal, _EPOCHS)
+        if gap <= goal:
+            options.watch(coef)
+            return Result(coef, min(epochs, options.max_iter), True, np.nan)
+        starts = [*starts, coef]
+    return solve(loss, sampler, penalty, starts, options)
 
 
 def best_start(objective: Objective, starts: list[Doubles]) -> Point:
@@ -60,15 +89,16 @@ def forms_hessian(design: Design, penalty: Penalty, n_scores: int) -> bool:
     size = design.n_columns * n_scores
     if penalty.absent:
         return size <= (MAX_UNPENALISED_BINARY if n_scores == 1 else MAX_UNPENALISED_SOFTMAX)
-    limit = 600 if penalty.l1 else 400 if n_scores == 1 else 0
-    return size <= 100 or size <= min(limit, design.n_rows / 4)
+    if n_scores > 1 and not penalty.l1:
+        return size <= 100 and size * design.n_rows <= 50_000
+    return size <= 100 or size <= min(600 if penalty.l1 else 400, design.n_rows / 4)
 
 
 def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> Steps:
     design = loss.design
     if not forms_hessian(design, penalty, n_scores):
         if penalty.l1:
-            return CoordinateSteps(loss, penalty)
+            return CoordinateSteps(loss, sampler, penalty)
         return ConjugateSteps(loss, sampler, penalty, n_scores)
 
     def hessian(state: Doubles, budget: float) -> Doubles:
@@ -93,15 +123,17 @@ def _start_from_subsample(
     weights = None if loss.weights is None else loss.weights[rows]
     if weights is not None and not weights.any():
         return objective.at(start)
-    part = Design(design.X[rows], design.shift, design.threads)
-    part_loss = RowLoss(part, loss.kind, loss.labels[rows], weights)
+    part = design.subset(rows)
+    part_loss = replace(loss, design=part, labels=loss.labels[rows], weights=weights)
     part_penalty = penalty._replace(l1=penalty.l1 / 4, l2=penalty.l2 / 4)
     part_objective = Objective(part_loss.evaluate, part_penalty)
     sampler = RowSampler(part, weights, part_penalty.l2)
     steps = _choose_steps(part_loss, sampler, part_penalty, start.shape[1])
-    first = part_objective.at(start)
-    rough = replace(options, precision=5e-3, max_iter=5, watch=lambda coef: None)
-    point = objective.at(minimise(part_objective, steps, first, rough).coef)
-    if point.value < 0.9 * _STRIDE * first.value:
-        return point
-    return min(point, objective.at(start), key=lambda candidate: candidate.value)
+    rough = Options(precision=5e-3, max_iter=6)
+    result = minimise(part_objective, steps, part_objective.at(start), rough)
+    # Outliers and rare columns show as a struggle here, or as a poor fit to the other rows.
+    if result.converged:
+        point = objective.at(result.coef)
+        if point.value < 1.5 * _STRIDE * result.value:
+            return point
+    return objective.at(start)

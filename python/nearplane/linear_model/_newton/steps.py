@@ -29,8 +29,9 @@ class FactorisedSteps(Steps):
         self._form, self._penalty = form, penalty
         self._budget, self._n_rows = budget, n_rows
 
-    def refine(self) -> None:
-        self._budget *= 4
+    def review(self, length: float, slow: bool) -> None:
+        if length < 0.2 or slow:
+            self._budget *= 4
 
     def find(self, point: Point, target: float) -> Doubles:
         exact = 2 * self._budget >= self._n_rows
