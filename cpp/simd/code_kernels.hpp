@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "core/matrix.hpp"
 #include "simd/dispatch.hpp"
@@ -39,6 +40,8 @@ struct EncodingKernels {
   bool (*place_on_grid)(const T* row, const Grid& grid, int top, std::uint8_t* codes);
 };
 
+inline constexpr std::int32_t kNoLikeness = std::numeric_limits<std::int32_t>::min();
+
 struct CodeHit {
   std::int32_t likeness;
   std::int32_t row;  // Counted from the first row compared.
@@ -49,6 +52,8 @@ struct CodeQuery {
   std::int32_t least_likeness;
   CodeHit* hits;  // Needs room for every row compared, rounded up to kTileRows.
   Index n_hits;
+  // If not null, a comparison lists no hits and writes every row's likeness here, with like room.
+  std::int32_t* likeness;
 };
 
 struct CodePanels {
@@ -72,6 +77,12 @@ struct CodeKernels {
   // Likeness is minus the number of bits, or of bytes, that differ.
   CompareCodes bit_matches;
   CompareCodes byte_matches;
+
+  // These two read a query's `likeness`, for a number of rows that is a multiple of kTileRows.
+  // The first returns a likeness that k rows reach, and usually not many more. It takes rows of
+  // kNoLikeness for absent, and `scratch` needs room for every row.
+  std::int32_t (*reached_by)(const CodeQuery& query, Index n_rows, Index k, std::int32_t* scratch);
+  void (*list_hits)(CodeQuery& query, Index n_rows);
 };
 
 }  // namespace nearplane

@@ -5,10 +5,11 @@ import pytest
 from scipy.sparse import csr_matrix, random_array
 
 from nearplane.neighbors._index import Metric
-from nearplane.neighbors._metrics import SPARSE_METRICS
 from nearplane.neighbors._scan import build_scan
 from tests.scan.oracle import COSINE, DISTORTIONS, assert_exact, hard_problem, nearest
 from tests.support import assert_interruptible
+
+SPARSE_METRICS = ["cosine", "euclidean", "manhattan"]
 
 
 @pytest.mark.parametrize("name", SPARSE_METRICS)

@@ -30,9 +30,12 @@ class CodeSweep final : public Sweep {
         words_(block_size * n_words_),
         encoded_(block_size),
         group_(std::min(block_size, kernels_.group_size)),
-        hits_(group_.size() * hits_stride()) {}
+        hits_(group_.size() * hits_stride()),
+        likeness_(hits_.size()),
+        maxima_(hits_stride()) {}
 
   bool is_exact() const override { return codes_.coding != Coding::rounded; }
+  Index first_chunk_rows() const override { return kMostChunkRows / 2; }
   Index chunk_rows() const override { return chunk_rows_; }
 
   bool admit(const Query& query) override {
@@ -68,25 +71,9 @@ class CodeSweep final : public Sweep {
   void select(Queries queries) override { queries_ = queries; }
 
   void scan(Index begin, Index end) override {
-    const Index first = begin - begin % kPanelRows;
-    const CodePanels panels{codes_.words + first * n_words_, codes_.squared_norms + first, n_words_,
-                            end - first};
     for (Index done = 0; done < std::ssize(queries_); done += group_.size()) {
       const Index size = std::min(group_.size(), std::ssize(queries_) - done);
-      for (Index i = 0; i < size; ++i) {
-        const Query& query = *queries_[done + i];
-        group_[i] = {words_of(query), least_likeness(query), &hits_[i * hits_stride()], 0};
-      }
-      comparison()(panels, group_.data(), size);
-      for (Index i = 0; i < size; ++i) {
-        Query& query = *queries_[done + i];
-        const double offset = encoded_[query.slot].offset;
-        for (const CodeHit& hit : std::span(group_[i].hits, group_[i].n_hits)) {
-          const Index position = first + hit.row;
-          if (position < begin || position >= end) continue;
-          query.shortlist.add(offset - score_step_ * hit.likeness, position);
-        }
-      }
+      scan_group(queries_.subspan(done, size), begin, end);
     }
   }
 
@@ -95,6 +82,44 @@ class CodeSweep final : public Sweep {
     double offset;  // A score is offset - score_step_ * likeness.
     double errors;  // The query's and any row's together, in grid steps.
   };
+
+  void scan_group(Queries queries, Index begin, Index end) {
+    const Index first = begin - begin % kPanelRows;
+    const bool seeding = std::ranges::any_of(
+        queries, [](const Query* query) { return query->shortlist.is_short(); });
+    for (Index i = 0; i < std::ssize(queries); ++i) {
+      const Index room = i * hits_stride();
+      group_[i] = {words_of(*queries[i]), least_likeness(*queries[i]), &hits_[room], 0,
+                   seeding ? &likeness_[room] : nullptr};
+    }
+    const CodePanels panels{codes_.words + first * n_words_, codes_.squared_norms + first, n_words_,
+                            end - first};
+    comparison()(panels, group_.data(), std::ssize(queries));
+    for (Index i = 0; i < std::ssize(queries); ++i) {
+      Query& query = *queries[i];
+      if (seeding) seed(query, group_[i], begin - first, end - first);
+      const double offset = encoded_[query.slot].offset;
+      for (const CodeHit& hit : std::span(group_[i].hits, group_[i].n_hits)) {
+        const Index position = first + hit.row;
+        if (position < begin || position >= end) continue;
+        query.shortlist.add(offset - score_step_ * hit.likeness, position);
+      }
+    }
+  }
+
+  // Without a limit every row would be a hit, so the first rows are scored before any is listed.
+  void seed(Query& query, CodeQuery& scored, Index begin, Index end) {
+    const Index n_rows = round_up(end, kTileRows);
+    std::fill(scored.likeness, scored.likeness + begin, kNoLikeness);
+    std::fill(scored.likeness + end, scored.likeness + n_rows, kNoLikeness);
+    const auto likeness = kernels_.reached_by(scored, n_rows, query.shortlist.k(), maxima_.data());
+    if (likeness != kNoLikeness) {
+      const double score = encoded_[query.slot].offset - score_step_ * likeness;
+      query.shortlist.lower_limit(guess_limit(query, score));
+      scored.least_likeness = least_likeness(query);
+    }
+    kernels_.list_hits(scored, n_rows);
+  }
 
   Index hits_stride() const { return chunk_rows_ + kTileRows; }
   std::int32_t* words_of(const Query& query) { return &words_[query.slot * n_words_]; }
@@ -107,7 +132,7 @@ class CodeSweep final : public Sweep {
   std::int32_t least_likeness(const Query& query) const {
     constexpr double kLargest = std::numeric_limits<std::int32_t>::max();
     const double least = (encoded_[query.slot].offset - query.shortlist.limit()) / score_step_;
-    if (!(least > -kLargest)) return std::numeric_limits<std::int32_t>::min();
+    if (!(least > -kLargest)) return kNoLikeness;
     const auto truncated = static_cast<std::int32_t>(std::min(least, kLargest - 1));
     return truncated + (truncated < least);
   }
@@ -124,6 +149,7 @@ class CodeSweep final : public Sweep {
   Buffer<Encoded> encoded_;
   Buffer<CodeQuery> group_;
   Buffer<CodeHit> hits_;
+  Buffer<std::int32_t> likeness_, maxima_;
   Queries queries_;
 };
 

@@ -150,7 +150,8 @@ class BlockSearch {
   void visit_range(Sweep& sweep, Queries queries, Index begin, Index end, bool first) {
     sweep.select(queries);
     for (Index position = begin; position < end;) {
-      const Index wanted = first ? std::max(position - begin, kTileRows) : end - position;
+      const Index wanted =
+          first ? std::max(position - begin, sweep.first_chunk_rows()) : end - position;
       const Index stop = std::min(position + std::min(wanted, sweep.chunk_rows()), end);
       sweep.scan(position, stop);
       for (Query* query : queries) tighten(sweep, *query);

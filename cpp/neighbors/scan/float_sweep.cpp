@@ -37,6 +37,7 @@ class FloatSweep final : public Sweep {
   }
 
   bool is_exact() const override { return false; }
+  Index first_chunk_rows() const override { return 4 * kRowGroup; }
   Index chunk_rows() const override { return chunk_rows_; }
   bool admit(const Query&) override { return true; }
 

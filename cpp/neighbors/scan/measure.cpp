@@ -25,6 +25,13 @@ struct RowGroup {
   }
 };
 
+// Candidates lie anywhere in memory. Past the first lines of a row the processor takes over.
+template <class T>
+void prefetch_row(const T* row, Index cols) {
+  constexpr Index kLine = 64 / sizeof(T);
+  for (Index j = 0; j < std::min(cols, 16 * kLine); j += kLine) __builtin_prefetch(row + j, 0, 2);
+}
+
 template <class T, class Metric>
 void distances_of(const Metric& metric, const RowGroup<T>& group, const double* query, Index cols,
                   double* distances) {
@@ -59,6 +66,9 @@ void measure(Context& context, const DenseIndex& index, const double* query,
       for (Index i = 0; i < std::min(kRowGroup, std::ssize(candidates) - first); ++i) {
         numbers[i] = index.list.row_at(candidates[first + i].position);
         group.add(matrix.row(numbers[i]), index.list.scale(numbers[i]));
+        if (const Index next = first + i + kRowGroup; next < std::ssize(candidates)) {
+          prefetch_row(matrix.row(index.list.row_at(candidates[next].position)), matrix.cols);
+        }
       }
       group.pad();
       double distances[kRowGroup];

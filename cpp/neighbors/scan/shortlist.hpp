@@ -29,13 +29,16 @@ class Shortlist {
 
   double limit() const { return limit_; }
   double kth_score() const { return lowest_.empty() ? kInfinity : lowest_.front(); }
+  Index k() const { return std::ssize(lowest_); }
+  // Whether it follows scores and has yet to see k of them.
+  bool is_short() const { return k() > 0 && kth_score() == kInfinity; }
   Index size() const { return std::ssize(candidates_); }
   // Whether the limit is lower than was asked for, to save room.
   bool is_thinned() const { return thinned_; }
 
   void add(double score, Index position) {
     candidates_.push_back({score, position});
-    if (!lowest_.empty()) follow(score);
+    if (k() > 0 && score < lowest_.front()) follow(score);
   }
 
   void lower_limit(double limit) {
@@ -81,22 +84,23 @@ class Shortlist {
 
   void follow(double score) {
     double* lowest = lowest_.data();
-    const Index k = std::ssize(lowest_);
-    Index hole = 0;
-    if (k <= kMostSorted) {
-      for (; hole + 1 < k; ++hole) {
-        lowest[hole] = std::max(lowest[hole + 1], std::min(lowest[hole], score));
+    const Index size = k();
+    if (size <= kMostSorted) {
+      for (Index i = size - 1; i > 0; --i) {
+        const double kept = lowest[i];
+        lowest[i] = std::min(kept, score);
+        score = std::max(kept, score);
       }
-    } else {
-      if (score >= lowest[0]) return;
-      for (Index child; (child = 2 * hole + 1) < k; hole = child) {
-        child += child + 1 < k && lowest[child] < lowest[child + 1];
-        if (score >= lowest[child]) break;
-        lowest[hole] = lowest[child];
-      }
-      lowest[hole] = score;
+      lowest[0] = score;
+      return;
     }
-    lowest[hole] = std::min(lowest[hole], score);
+    Index hole = 0;
+    for (Index child; (child = 2 * hole + 1) < size; hole = child) {
+      child += child + 1 < size && lowest[child] < lowest[child + 1];
+      if (score >= lowest[child]) break;
+      lowest[hole] = lowest[child];
+    }
+    lowest[hole] = score;
   }
 
   std::vector<Candidate> candidates_;

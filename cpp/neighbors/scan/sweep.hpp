@@ -26,6 +26,8 @@ class Sweep {
 
   // Whether a score is the metric's own sum.
   virtual bool is_exact() const = 0;
+  // How many rows to scan while no limit is known.
+  virtual Index first_chunk_rows() const = 0;
   // How many rows scan() can take. They stay in cache from one query to the next.
   virtual Index chunk_rows() const = 0;
 

@@ -5,6 +5,7 @@ that few rows lie outside it.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -27,10 +28,10 @@ def with_codes(table: Table, threads: int) -> Table:
     n_listed = len(rows if table.order is None else table.order)
     if not isinstance(rows, np.ndarray) or n_listed < MIN_CODED_ROWS:
         return table
-    grids: list[Grid] = []
+    grids: Iterable[Grid] = []
     with np.errstate(all="ignore"):  # A grid that overflows is passed over below.
         if table.metric == "hamming":
-            grids = _exact_grids(rows)
+            grids = _exact_grids(_sample(table, rows, n_listed), rows)
         elif table.metric in ("euclidean", "cosine") and rows.shape[1] <= MAX_ROUNDED_COLUMNS:
             grids = [_rounding_grid(_sample(table, rows, n_listed))]
     for grid in grids:
@@ -40,11 +41,13 @@ def with_codes(table: Table, threads: int) -> Table:
     return table
 
 
-def _exact_grids(rows: Floats) -> list[Grid]:
+def _exact_grids(sample: Floats, rows: Floats) -> Iterator[Grid]:
     """For two values, and for whole numbers within 256 of each other."""
-    low, high = float(rows.min()), float(rows.max())
-    origin = np.full(rows.shape[1], low)
-    return [("bits", origin, high - low), ("bytes", origin, 1.0)]
+    for seen in (sample, rows):
+        low, high = float(seen.min()), float(seen.max())
+        origin = np.full(rows.shape[1], low)
+        yield "bits", origin, high - low
+    yield "bytes", origin, 1.0
 
 
 def _sample(table: Table, rows: Floats, n_listed: int) -> Floats:

@@ -99,9 +99,20 @@ def distance(metric: int, p: float, row: Floats, scale: float, query: Floats) ->
     Under the cosine metric `scale` is the row's `inverse_norm`, and the query has been multiplied
     by its own. Otherwise it is 1.
     """
+    # The compiler does not lift the choice of metric out of a loop, so the usual ones have theirs.
+    if metric == HAMMING:
+        count = 0
+        for j in range(len(row)):
+            count += row[j] != query[j]
+        return count / len(row)
     total = 0.0
-    for j in range(len(row)):
-        total = add(metric, p, total, row[j] * scale - query[j])
+    if metric <= COSINE:
+        for j in range(len(row)):
+            difference = row[j] * scale - query[j]
+            total += difference * difference
+    else:
+        for j in range(len(row)):
+            total = add(metric, p, total, row[j] - query[j])
     return finish(metric, p, total, row, scale, query)
 
 

@@ -18,7 +18,9 @@ from nearplane._types import Codes, Doubles, Floats, Indices
 QUERY_BLOCK = 256
 # Values in a chunk of rows. Measuring it against a whole block of queries takes about 0.05 s.
 CHUNK_VALUES = 1 << 18
-MAX_CHUNK_ROWS = 1024
+MAX_CHUNK_ROWS = 2048
+# In place of a bound.
+MEASURED = np.finfo(np.float64).max
 
 
 class Points(NamedTuple):
@@ -121,8 +123,9 @@ class _Side:
 class _Block(NamedTuple):
     points: Points
     numbers: Indices
-    # Squared norms, less all that rounding could add to a pair's sum; zero if they are of no use.
+    # Squared norms, less all that rounding could add to a pair's sum.
     sizes: Doubles
+    # The rows to multiply, or None under a metric that products do not bound.
     factor: Any
 
 
@@ -194,7 +197,9 @@ def _prepare(block: Any, numbers: Indices, metric: str, centre: Any, dtype: Any)
         points = Points(
             block.ravel(), np.empty(0, np.int32), np.arange(n_rows + 1) * n_cols, n_cols
         )
-    if metric not in ("euclidean", "cosine"):
+    # Between zeros and ones, the number of differences is the sum of their squares.
+    binary = metric == "hamming" and ((block == 0) | (block == 1)).all()
+    if not (binary or metric in ("euclidean", "cosine")):
         return _Block(points, numbers, np.zeros(n_rows), None)
     if centre is None:
         factor, squares = block, block.power(2).sum(axis=1)
@@ -208,8 +213,9 @@ def _prepare(block: Any, numbers: Indices, metric: str, centre: Any, dtype: Any)
 
 @np.errstate(all="ignore")
 def _tile(rows: _Block, queries: _Block) -> Tile:
-    if rows.factor is None:
-        products = np.zeros((len(queries.numbers), len(rows.numbers)))
+    if rows.factor is None or queries.factor is None:
+        # An infinite product leaves no bound.
+        products = np.full((len(queries.numbers), len(rows.numbers)), np.inf)
     else:
         products = queries.factor @ rows.factor.T
     if not isinstance(products, np.ndarray):
@@ -246,16 +252,31 @@ def _pair_distance(metric: int, p: float, rows: Points, r: int, queries: Points,
 @jit
 def _offer(metric: int, p: float, tile: Tile, distances: Doubles, indices: Indices) -> None:
     rows, row_numbers, row_sizes, queries, query_numbers, query_sizes, products = tile
+    bounds = np.empty(len(row_numbers))
     for q, number in enumerate(query_numbers):
         heap, heap_indices = distances[number], indices[number]
+        for r in range(len(bounds)):
+            bounds[r] = row_sizes[r] + query_sizes[q] - 2 * products[q, r]
         most = limit(metric, p, rows.n_cols, heap[0])
-        for r in range(len(row_numbers)):
+        if most == np.inf:
+            # Measuring the lowest bound of each of k runs first spares most of the others.
+            for place in range(min(len(heap), len(bounds))):
+                r = place + len(heap) * int(bounds[place :: len(heap)].argmin())
+                offer(
+                    heap,
+                    heap_indices,
+                    _pair_distance(metric, p, rows, r, queries, q),
+                    row_numbers[r],
+                )
+                bounds[r] = MEASURED
+        for r in range(len(bounds)):
             # A bound that overflowed excludes nothing.
-            if most < row_sizes[r] + query_sizes[q] - 2 * products[q, r] < np.inf:
+            if most < bounds[r] < np.inf or bounds[r] == MEASURED:
                 continue
-            found = _pair_distance(metric, p, rows, r, queries, q)
-            if offer(heap, heap_indices, found, row_numbers[r]):
-                most = limit(metric, p, rows.n_cols, heap[0])
+            offer(
+                heap, heap_indices, _pair_distance(metric, p, rows, r, queries, q), row_numbers[r]
+            )
+            most = limit(metric, p, rows.n_cols, heap[0])
 
 
 @jit
