@@ -93,7 +93,10 @@ def require_finite(X: Features, name: str = "X", threads: int = 1) -> None:
     values = (X if dense else X.data[: X.nnz]).ravel()
     if get_backend().arrays.all_finite(values, threads):
         return
-    first = int(np.isfinite(values).argmin())
+    first = 0
+    while (finite := np.isfinite(values[first : first + BLOCK_BYTES])).all():
+        first += BLOCK_BYTES
+    first += int(finite.argmin())
     problem = "NaN" if np.isnan(values[first]) else f"infinity or a value too large for {X.dtype!r}"
     # No row is named, because X may be one block of what the user passed.
     place = (

@@ -25,10 +25,9 @@ class _Result(NamedTuple):
 
 
 def print_header(score_name: str) -> None:
-    print(f"{'':<24}{score_name:^24}{'fit + predict':^26}".rstrip())
-    print(
-        f"{'':<24}{'nearplane':>10}{'scikit-learn':>14}{'nearplane':>12}{'scikit-learn':>14}  speed-up"
-    )
+    libraries = f"{'nearplane':>12}{'scikit-learn':>14}"
+    print(f"{'':<22}{score_name:>26}{'time to fit and predict':>26}")
+    print(f"{'':<22}{libraries}{libraries}  speed-up")
 
 
 def print_race(entry: Entry, X_train: Any, X_test: Any, y_train: Any, y_test: Any) -> None:
@@ -46,7 +45,7 @@ def print_race(entry: Entry, X_train: Any, X_test: Any, y_train: Any, y_test: An
     with warnings.catch_warnings(action="ignore"):
         theirs = measure("sklearn")
     print(
-        f"{entry.name:<24}{ours.score:>10.4f}{theirs.score:>14.4f}{ours.seconds * 1e3:>9.1f} ms"
+        f"{entry.name:<22}{ours.score:>12.4f}{theirs.score:>14.4f}{ours.seconds * 1e3:>9.1f} ms"
         f"{theirs.seconds * 1e3:>11.1f} ms{theirs.seconds / ours.seconds:>9.1f}x",
         flush=True,
     )
