@@ -9,6 +9,8 @@ older state in `__setstate__`.
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from nearplane._version import __version__
 
 FORMAT_VERSION = 1
@@ -48,4 +50,16 @@ class Persistent:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         check_format_version(state.pop(FORMAT_KEY, None))
-        vars(self).update(state)
+        vars(self).update({name: aligned(value) for name, value in state.items()})
+
+
+def aligned(value: Any) -> Any:
+    """Dask unpickles arrays where they lie in a network buffer, which may be at any address."""
+    if type(value) in (list, tuple):
+        return type(value)(map(aligned, value))
+    if isinstance(value, np.ndarray) and not value.flags.aligned:
+        return value.copy(order="K")
+    if getattr(value, "format", None) == "csr":
+        parts = value.data, value.indices, value.indptr
+        value.data, value.indices, value.indptr = map(aligned, parts)
+    return value
