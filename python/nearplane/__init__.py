@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nearplane._config import show_config as show_config
     from nearplane._files.models import load as load
     from nearplane._files.models import save as save
+    from nearplane.batch import predict_file as predict_file
     from nearplane.linear_model import LeastSquaresClassifier as LeastSquaresClassifier
     from nearplane.linear_model import LinearRegression as LinearRegression
     from nearplane.linear_model import LogisticRegression as LogisticRegression
@@ -33,6 +34,7 @@ _SUBMODULES = ("batch", "diagnostics", "linear_model", "neighbors", "plot", "svm
 _EXPORTS = {
     "_config": ("show_config",),
     "_files.models": ("load", "save"),
+    "batch": ("predict_file",),
     "neighbors": (
         "KDTree",
         "KNeighborsClassifier",

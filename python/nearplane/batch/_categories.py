@@ -1,0 +1,61 @@
+"""Text values as categories: which spellings are one value, and how often each occurs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from nearplane._types import Codes
+
+UNSEEN = -1
+# Counting is exact up to this many distinct values. Beyond, the rarer half is forgotten.
+_MAX_COUNTED = 200_000
+
+
+def canonical(text: pl.Series) -> pl.Series:
+    """One spelling for what programs write differently: spaces, accents, 1.0 for 1, TRUE."""
+    value = pl.first().fill_null("").str.strip_chars().str.normalize("NFC")
+    value = value.str.replace(r"^(?:\+|(-))?([0-9]+)(?:[.,]0+)?$", "${1}${2}")
+    value = value.str.replace(r"^(True|TRUE)$", "true").str.replace(r"^(False|FALSE)$", "false")
+    return text.to_frame().select(value).to_series()
+
+
+def codes_of(text: pl.Series, levels: Sequence[str]) -> Codes:
+    """Each cell's position among `levels`, which are canonical, or UNSEEN."""
+    text = text.fill_null("")
+    distinct = text.unique()
+    if not len(distinct) or not levels:
+        return np.full(len(text), UNSEEN, np.int32)
+    positions = pl.int_range(len(levels), dtype=pl.Int32, eager=True)
+    codes = canonical(distinct).replace_strict(pl.Series(levels), positions, default=UNSEEN)
+    return text.replace_strict(distinct, codes, return_dtype=pl.Int32).to_numpy()
+
+
+def count_values(text: pl.Series) -> pl.DataFrame:
+    """The columns `value` and `count`, for each spelling."""
+    counts = text.fill_null("").alias("value").value_counts()
+    return counts.with_columns(pl.col("count").cast(pl.Int64))
+
+
+def merge_counts(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    counts = pl.concat([first, second]).group_by("value").agg(pl.col("count").sum())
+    if counts.height > _MAX_COUNTED:
+        counts = counts.top_k(_MAX_COUNTED // 2, by=["count", "value"])
+    return counts
+
+
+def group_spellings(counts: pl.DataFrame) -> pl.DataFrame:
+    """Each canonical `level`, its commonest spelling `value` and its `count`; commonest first."""
+    return (
+        counts.with_columns(level=canonical(counts["value"]))
+        .sort("count", "value", descending=[True, False])
+        .group_by("level")
+        .agg(pl.col("value").first(), pl.col("count").sum())
+        .sort("count", "level", descending=[True, False])
+    )
+
+
+def in_natural_order(levels: pl.DataFrame) -> pl.DataFrame:
+    """Sort by number if all levels are numbers, as NumPy would have, and otherwise as text."""
+    numbers = levels["level"].cast(pl.Float64, strict=False)
+    return levels.sort("level" if numbers.has_nulls() else [numbers.alias("number"), "level"])

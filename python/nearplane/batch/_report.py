@@ -1,0 +1,67 @@
+"""What happened to the rows on their way to a model."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nearplane.batch._tables import Column, listing
+
+MAX_EXAMPLES = 3
+
+
+@dataclass
+class PredictionReport:
+    """Counts of the cells that a model had to make up for.
+
+    Attributes
+    ----------
+    n_rows : int
+        The rows predicted.
+    imputed : Counter
+        For each column, the missing numbers that were replaced by the training mean.
+    unseen : Counter
+        For each column, the cells whose category the model does not know.
+    unseen_examples : dict
+        The first few such categories of each column.
+    n_ignored : int
+        The values of a LIBSVM file whose index is beyond the model's features.
+    """
+
+    n_rows: int = 0
+    imputed: Counter[Column] = field(default_factory=Counter)
+    unseen: Counter[Column] = field(default_factory=Counter)
+    unseen_examples: dict[Column, list[str]] = field(default_factory=dict)
+    n_ignored: int = 0
+
+    def add(self, other: "PredictionReport") -> None:
+        """Count the rows of `other` too."""
+        self.n_rows += other.n_rows
+        self.n_ignored += other.n_ignored
+        self.imputed.update(other.imputed)
+        self.unseen.update(other.unseen)
+        for column, examples in other.unseen_examples.items():
+            both = dict.fromkeys([*self.unseen_examples.get(column, ()), *examples])
+            self.unseen_examples[column] = list(both)[:MAX_EXAMPLES]
+
+    def notes(self) -> list[str]:
+        """One sentence for each thing that a reader of the predictions should know."""
+        notes = [imputation_note(self.imputed)] if self.imputed else []
+        for column, count in self.unseen.items():
+            notes.append(
+                f"Column {column!r} has {counted(count, 'cell')} of a category that the model does "
+                f"not know, such as {listing(self.unseen_examples[column])}."
+            )
+        if self.n_ignored:
+            notes.append(
+                f"Ignored {counted(self.n_ignored, 'value')} with an index beyond the model's."
+            )
+        return notes
+
+
+def imputation_note(counts: Counter[Column]) -> str:
+    shown = ", ".join(f"{count:,} in {column!r}" for column, count in counts.most_common(8))
+    rest = f" and more in {counted(len(counts) - 8, 'column')}" if len(counts) > 8 else ""
+    return f"Filled {counted(counts.total(), 'missing number')} with the mean: {shown}{rest}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,63 @@
+"""Reading a few blocks ahead, on other threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from nearplane._progress import progress_bar
+from nearplane._threads import thread_count
+from nearplane.batch._tables.table import Block, Selection, Table, Task
+
+# Each reader holds a block, and Polars spreads the parsing of one over all cores anyway.
+_MAX_READERS = 4
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def read_blocks(
+    table: Table,
+    selection: Selection,
+    prepare: Callable[[Block], Result],
+    progress: bool | None = False,
+) -> Iterator[Iterator[Result]]:
+    """Yield an iterator of `prepare(block)`, in the table's order.
+
+    `prepare` runs on the readers' threads, which Ctrl-C does not reach, so it must be quick.
+    """
+    n_readers = min(thread_count(), _MAX_READERS)
+    pool = ThreadPoolExecutor(n_readers)
+    tasks = table.tasks(selection)
+
+    def run(task: Task) -> tuple[int, Result]:
+        block = task()
+        return int(100 * block.progress), prepare(block)
+
+    def results(advance: Callable[[int], object]) -> Iterator[Result]:
+        pending: deque[Future[tuple[int, Result]]] = deque()
+        shown = 0
+        while True:
+            while len(pending) <= n_readers and (task := next(tasks, None)):
+                pending.append(pool.submit(run, task))
+            if not pending:
+                return
+            percent, result = result_of(pending.popleft())
+            yield result
+            advance(percent - shown)
+            shown = percent
+
+    try:
+        with progress_bar(progress, 100, table.title[-30:], "%") as advance:
+            yield results(advance)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        tasks.close()
+
+
+def result_of(future: Future[Result]) -> Result:
+    # Polars' handler for Ctrl-C makes the system resume any wait that has no time limit.
+    while not wait([future], timeout=0.1).done:
+        pass
+    return future.result()

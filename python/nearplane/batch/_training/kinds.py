@@ -1,0 +1,56 @@
+"""Deciding which columns hold numbers and which hold categories."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+
+from nearplane.batch._categories import count_values
+from nearplane.batch._tables import Selection, Table, read_blocks
+from nearplane.batch._tables.numbers import NUMBER, as_text, is_missing
+
+Kind = Literal["number", "category", "empty"]
+
+# Such as $1,200, (3.5), 12 % and 170 cm. These are refused as numbers, never made categories.
+_DRESSED_NUMBER = (
+    r"^[(+\-\u{2212}]?\p{Sc}? ?-?\d{1,3}(([.,'\s]\d{3})*|\d*)([.,]\d+)?"
+    r"(\s?[%\p{Sc})-]|\s[\p{L}°/]{1,3})?$"
+)
+_SAMPLE_CELLS = 10_000
+
+
+def infer_kinds(table: Table, positions: Sequence[int], missing: Sequence[str]) -> dict[int, Kind]:
+    """Judge each column by the first block in which it has a value."""
+    if table.numeric:
+        return dict.fromkeys(positions, "number")
+    kinds: dict[int, Kind] = dict.fromkeys(positions, "empty")
+    undecided = list(positions)
+    with read_blocks(table, Selection(cells=positions), lambda block: block.cells) as blocks:
+        while undecided and (cells := next(blocks, None)):
+            kinds.update({p: _kind_of(cells[p], table, missing) for p in undecided})
+            undecided = [position for position in undecided if kinds[position] == "empty"]
+    return kinds
+
+
+def _kind_of(column: pl.Series, table: Table, missing: Sequence[str]) -> Kind:
+    if column.dtype.is_numeric():
+        return "number" if column.cast(pl.Float64).is_not_nan().any() else "empty"
+    text = as_text(column, table).drop_nulls()
+    if column.dtype != pl.String:
+        return "category" if len(text) else "empty"
+    sample = text.head(_SAMPLE_CELLS).cast(pl.Float64, strict=False)
+    if not sample.has_nulls() and sample.is_not_nan().any():
+        return "number"
+    return kind_of_values(count_values(text), missing)
+
+
+def kind_of_values(counts: pl.DataFrame, missing: Sequence[str]) -> Kind:
+    """Numbers, if most cells are numbers or if the rest are one or two marks such as "?"."""
+    values = counts["value"].str.strip_chars()
+    present = ~is_missing(values, missing)
+    is_number = values.str.contains(NUMBER) | values.str.contains(_DRESSED_NUMBER)
+    numbers, words = (counts["count"].filter(present & side) for side in (is_number, ~is_number))
+    if not len(numbers):
+        return "category" if len(words) else "empty"
+    mostly_numbers = int(numbers.sum()) >= int(words.sum()) or len(words) <= 2 < len(numbers)
+    return "number" if mostly_numbers else "category"

@@ -1,0 +1,168 @@
+"""Choosing the preprocessing for an estimator, from the profile of its training table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearplane._types import Doubles
+from nearplane.batch._categories import group_spellings, in_natural_order
+from nearplane.batch._coding import TableCoding
+from nearplane.batch._report import counted, imputation_note
+from nearplane.batch._tables import Selection, listing, read_blocks
+from nearplane.batch._training.kinds import kind_of_values
+from nearplane.batch._training.rows import Profile, TrainingTable
+
+MAX_CLASSES = 10_000
+# With more one-hot columns than this, the matrix is CSR.
+_MAX_DENSE_LEVELS = 512
+# A column of this many values, none repeated, names rows and says nothing about new ones.
+_MIN_IDENTIFIERS = 20
+# The metrics that add up differences between columns, and so depend on their units.
+_SCALED_METRICS = "chebyshev cityblock cosine euclidean l1 l2 manhattan minkowski sqeuclidean"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an estimator asks of its matrix."""
+
+    scaled: bool
+    centred: bool
+    one_hot: bool
+
+    @classmethod
+    def of(cls, estimator: Any, least_squares: bool, standardize: bool | None) -> "Needs":
+        parameters = estimator.get_params(deep=False)
+        metric = parameters.get("metric", "euclidean")
+        if standardize is None:
+            standardize = (
+                (not least_squares or "alpha" in parameters)
+                and metric in _SCALED_METRICS.split()
+                and parameters.get("kernel") != "precomputed"
+            )
+        # Least squares centres its own columns, and a model without an intercept needs its origin.
+        centred = standardize and not least_squares and parameters.get("fit_intercept", True)
+        return cls(standardize, bool(centred), one_hot=metric != "hamming")
+
+
+@dataclass
+class Recipe:
+    coding: TableCoding
+    # Which of the table's categories the coding has, as indices into them.
+    categories: list[int]
+    # The classes: as they are spelled, and in canonical form. Empty for regression.
+    labels: list[Any] = field(default_factory=list)
+    label_levels: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_recipe(
+    source: TrainingTable,
+    profile: Profile,
+    needs: Needs,
+    max_categories: int,
+    missing: Sequence[str],
+    declared: Sequence[int],
+) -> Recipe:
+    """`declared` are the columns that are categories by the user's word."""
+    table, notes = source.table, []
+    if not profile.n_rows:
+        raise ValueError(f"{table.title} has no row with a value in {table.key(source.target)!r}.")
+    if profile.first_unlabelled:
+        count, first = counted(profile.n_unlabelled, "row"), profile.first_unlabelled()
+        notes.append(f"Left out {count} with no target, starting at {first}.")
+    levels = {}
+    for index, position in enumerate(source.categories):
+        counts = profile.value_counts[index]
+        if position not in declared and kind_of_values(counts, missing) == "number":
+            _read_as_numbers(source, position)
+        if chosen := _choose_levels(table.key(position), counts, max_categories, notes):
+            levels[index] = chosen
+    if not source.numbers and not levels:
+        raise ValueError(f"{table.title} has no column to learn from. {' '.join(notes)}")
+
+    fill, offset, scale = _describe_numbers(source, profile, needs, notes)
+    if levels:
+        sizes = [(table.key(source.categories[index]), len(v)) for index, v in levels.items()]
+        shown = ", ".join(f"{name!r} ({size})" for name, size in sizes[:12])
+        coded = "One-hot coded" if needs.one_hot else "Gave integer codes to"
+        notes.append(
+            f"{coded} {counted(len(sizes), 'column')}: {shown}{', ...' * (len(sizes) > 12)}."
+        )
+    wide = needs.one_hot and sum(map(len, levels.values())) > _MAX_DENSE_LEVELS
+    coding = TableCoding(
+        fill, offset, scale, list(levels.values()), needs.one_hot, table.sparse or wide
+    )
+    recipe = Recipe(coding, list(levels), notes=notes)
+    if profile.label_counts is not None:
+        _choose_labels(recipe, table.key(source.target), profile.label_counts, profile.label_dtype)
+    return recipe
+
+
+def _read_as_numbers(source: TrainingTable, position: int) -> None:
+    """The column began with text but holds numbers. Reading it as such names the first stray."""
+    with read_blocks(source.table, Selection([position]), lambda block: None) as blocks:
+        for _ in blocks:
+            pass
+
+
+def _choose_levels(name: object, counts: pl.DataFrame, most: int, notes: list[str]) -> list[str]:
+    levels = group_spellings(counts)
+    values = levels.filter(pl.col("level") != "")
+    if values.height >= _MIN_IDENTIFIERS and values["count"][0] == 1:
+        notes.append(f"Left out {name!r}: no value repeats, so it looks like an identifier.")
+        return []
+    if levels.height > most:
+        levels = levels.filter(pl.col("count") > 1).head(most)
+        notes.append(
+            f"Kept the {levels.height:,} commonest values of {name!r}; the others count as unseen "
+            "(--max-categories)."
+        )
+    _note_lookalikes(name, levels["level"], notes)
+    return in_natural_order(levels)["level"].to_list()
+
+
+def _note_lookalikes(name: object, levels: pl.Series, notes: list[str]) -> None:
+    plain = levels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".\0")
+    if len(alike := levels.filter(plain.is_duplicated())):
+        notes.append(f"In {name!r}, these look alike but stay apart: {listing(sorted(alike), 6)}.")
+
+
+def _describe_numbers(
+    source: TrainingTable, profile: Profile, needs: Needs, notes: list[str]
+) -> tuple[Doubles, Doubles | None, Doubles | None]:
+    """The fill, offset and scale of the numbers."""
+    moments, amount = profile.moments, counted(len(source.numbers), "number column")
+    if moments is None:
+        notes.append(f"Used {amount} as they are, to keep them sparse.")
+        return np.zeros(len(source.numbers)), None, None
+    keys = [source.table.key(position) for position in source.numbers]
+    if keys:
+        treatment = "Standardised" if needs.centred else "Scaled" if needs.scaled else "Used"
+        notes.append(f"{treatment} {amount}: {listing(keys)}.")
+    gaps = +Counter(dict(zip(keys, (profile.n_rows - moments.count).tolist(), strict=True)))
+    if gaps:
+        notes.append(imputation_note(gaps))
+    scale = np.where(moments.deviation > 0, moments.deviation, 1)
+    return moments.mean, moments.mean if needs.centred else None, scale if needs.scaled else None
+
+
+def _choose_labels(recipe: Recipe, name: object, counts: pl.DataFrame, dtype: pl.DataType) -> None:
+    classes = in_natural_order(group_spellings(counts))
+    fractions = classes["level"].str.contains(r"^[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?$").sum()
+    if classes.height > MAX_CLASSES or fractions > _MIN_IDENTIFIERS:
+        raise ValueError(
+            f"The target {name!r} has {classes.height:,} or more different values, such as "
+            f"{listing(classes['value'].head(3).to_list())}. For a quantity, use a regressor."
+        )
+    spellings = classes["value"]
+    if dtype == pl.Boolean:
+        spellings = spellings == "true"
+    elif dtype.is_integer() or dtype.is_float():
+        spellings = spellings.cast(dtype if dtype.is_integer() else pl.Float64)
+    recipe.labels, recipe.label_levels = spellings.to_list(), classes["level"].to_list()
+    recipe.notes.append(f"The classes of {name!r} are {listing(recipe.labels)}.")
+    _note_lookalikes(name, classes["level"], recipe.notes)

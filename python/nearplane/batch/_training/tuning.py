@@ -1,0 +1,101 @@
+"""Choosing an estimator's main parameters by cross-validation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scipy.sparse import issparse
+from sklearn.base import clone, is_classifier
+
+import nearplane
+from nearplane._types import Array, Features
+
+N_FOLDS = 5
+
+Grid = dict[str, list[Any]]
+
+_NEIGHBORS = [1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 39, 49]
+# The CV estimators' names for the lists of values that they can search with shared work.
+_SHARED = {"n_neighbors": "n_neighbors", "C": "Cs", "gamma": "gammas"}
+
+
+def check_tunable(estimator: Any, given: Mapping[str, Sequence[Any]]) -> None:
+    """Fail before the table is read."""
+    parameters = estimator.get_params(deep=False)
+    clone(estimator).set_params(**given)
+    if not (given or {"n_neighbors", "C"} & parameters.keys() or _is_ridge(estimator)):
+        raise ValueError(
+            f"{type(estimator).__name__} has no parameter that is tuned by default. List the "
+            "values to try, as in --param NAME=[1,2,3]."
+        )
+
+
+def tune_parameters(
+    estimator: Any, X: Features, y: Array, given: Mapping[str, Sequence[Any]], progress: bool | None
+) -> str:
+    """Set the best parameters on `estimator`, and return a sentence about them."""
+    # Imported here because a prediction would wait for it.
+    from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+
+    estimator.set_params(**{name: values[0] for name, values in given.items()})
+    grid = {**_default_grid(estimator, X, y), **{name: list(given[name]) for name in given}}
+    grid = {name: values for name, values in grid.items() if len(values) > 1}
+    if not grid:
+        raise ValueError("There is nothing to tune: no parameter has more than one value to try.")
+    # Files are often sorted, by class or otherwise.
+    splitter = StratifiedKFold if is_classifier(estimator) else KFold
+    common = {"cv": splitter(N_FOLDS, shuffle=True, random_state=0), "refit": False}
+    candidate = clone(estimator)
+    if hasattr(candidate, "probability"):
+        candidate.set_params(probability=False)  # Calibration would repeat each fit five times.
+    search = _shared_search(candidate, grid, {**common, "progress": progress})
+    search = (search or GridSearchCV(candidate, grid, error_score="raise", **common)).fit(X, y)
+    best = {name: search.best_params_[name] for name in grid}
+    estimator.set_params(**best)
+    chosen = ", ".join(
+        f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in best.items()
+    )
+    measure = "accuracy" if is_classifier(estimator) else "R^2"
+    return (
+        f"Chose {chosen} from {len(search.cv_results_['params'])} candidates, with a "
+        f"{N_FOLDS}-fold {measure} of {search.best_score_:.4f}."
+    )
+
+
+def _default_grid(estimator: Any, X: Features, y: Array) -> Grid:
+    parameters = estimator.get_params(deep=False)
+    if "n_neighbors" in parameters:
+        return {"n_neighbors": [k for k in _NEIGHBORS if k * N_FOLDS <= len(y) * (N_FOLDS - 1)]}
+    if _is_ridge(estimator):
+        return {"alpha": [10.0**power for power in range(-3, 5)]}
+    if "C" not in parameters:
+        return {}
+    if "kernel" not in parameters:
+        return {"C": [10.0**power for power in range(-3, 4)]}
+    # A regression's C is in the units of its target.
+    unit = 1.0 if is_classifier(estimator) else float(y.std()) or 1.0
+    grid: Grid = {"C": [unit * 10.0**power for power in range(-1, 3)]}
+    if parameters["kernel"] not in ("linear", "precomputed"):
+        variance = X.power(2).mean() - X.mean() ** 2 if issparse(X) else X.var()
+        usual = 1 / (X.shape[1] * float(variance or 1))
+        grid["gamma"] = [usual * 4.0**power for power in range(-2, 2)]
+    return grid
+
+
+def _shared_search(estimator: Any, grid: Grid, options: dict[str, Any]) -> Any:
+    """The estimator's CV class set up for `grid`, if there is one and it takes all settings."""
+    kind = getattr(nearplane, f"{type(estimator).__name__}CV", None)
+    if kind is None or grid.keys() - _SHARED.keys():
+        return None
+    accepted, defaults = kind().get_params(), type(estimator)().get_params()
+    for name, value in estimator.get_params(deep=False).items():
+        if _SHARED.get(name) in accepted:
+            options[_SHARED[name]] = grid.get(name, [value])
+        elif name in accepted:
+            options[name] = value
+        elif name not in ("probability", "random_state") and value != defaults[name]:
+            return None
+    return kind(**options)
+
+
+def _is_ridge(estimator: Any) -> bool:
+    return hasattr(estimator, "fit_state") and hasattr(estimator, "alpha")
