@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from nearplane._version import __version__
 
-_SUBCOMMANDS = ("demo", "bench")
+_SUBCOMMANDS = ("fit", "predict", "evaluate", "info", "demo", "bench")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
