@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -157,6 +158,15 @@ def test_one_seed_fixes_the_resampling_and_the_estimator():
     assert not hasattr(model[-1], "tree_")
 
 
+def test_a_splitter_inside_the_estimator_is_seeded_too():
+    splitter = ShuffleSplit(1, test_size=3)
+    model = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 2, 4, 8]}, cv=splitter)
+    assert_same_terms(
+        *(bias_variance(model, *split(VALUES), n_rounds=4, random_state=0) for _ in "12")
+    )
+    assert splitter.random_state is None
+
+
 @pytest.mark.parametrize("place", ["threads", "processes"])
 def test_workers_give_the_same_bits(place, monkeypatch, two_threads):
     def run(model, n_jobs):
@@ -202,7 +212,7 @@ def test_work_is_spread_only_where_it_pays(
 def test_ctrl_c_stops_the_rounds(two_threads):
     class Sorter(RegressorMixin, Estimator):
         def fit(self, X, y):
-            self.value_ = np.sort(np.resize(y, 200_000))[0]
+            self.value_ = np.sort(np.resize(y, 1_000_000))[0]
             return self
 
         def predict(self, X):

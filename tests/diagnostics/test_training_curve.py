@@ -49,7 +49,8 @@ def test_boosting_stages_show_overfitting():
 
 
 @pytest.mark.parametrize(
-    "model", [linear_model.LogisticRegression(), svm.SVC(C=10), nearplane.SVC(C=10)]
+    "model",
+    [linear_model.LogisticRegression(solver="newton-cg"), svm.SVC(C=10), nearplane.SVC(C=10)],
 )
 def test_a_solver_without_iterates_is_followed_to_convergence(model):
     curve = curve_of(model)
@@ -57,6 +58,13 @@ def test_a_solver_without_iterates_is_followed_to_convergence(model):
     assert (np.diff(curve.steps) > 0).all()
     assert_matches_stopped_fits(curve, model)
     assert curve_of(model, n_steps=3).steps.tolist() == [1, 2, 3]
+
+
+def test_the_hinge_loss_has_steps_too():
+    model = nearplane.LinearSVC(loss="hinge")
+    curve = curve_of(model, n_steps=4)
+    assert curve.steps.tolist() == [1, 2, 3, 4]
+    assert_matches_stopped_fits(curve, model)
 
 
 def test_a_direct_solver_has_one_step():

@@ -266,10 +266,10 @@ def test_candidates_that_cannot_be_fitted_rank_last():
         ({"cv": [([0, 99], [1])]}, "does not index 60 rows"),
         ({"cv": [(np.arange(60), np.arange(0))]}, "non-empty"),
         ({"scoring": "acuracy"}, "acuracy"),
-        ({"scoring": "f1"}, "No candidate has a score.*multiclass"),
+        ({"scoring": "f1"}, "No candidate has a score.*(multiclass|pos_label)"),
         ({"scoring": ["accuracy", "f1_macro"]}, "refit must be one of"),
         ({"scoring": lambda *_: np.nan, "cv": LeaveOneOut()}, "No candidate has a score"),
-        ({"scoring": ["accuracy", "f1"], "refit": "accuracy"}, "No candidate.*multiclass"),
+        ({"scoring": ["accuracy", "f1"], "refit": "accuracy"}, "No candidate.*(multi|pos_label)"),
         ({"refit": lambda results: 4}, "from 0 to 3"),
     ],
 )

@@ -30,9 +30,9 @@ _COLD_START_SECONDS = 1.5
 _WARM_START_SECONDS = 0.05
 # joblib keeps idle workers for five minutes.
 _WORKER_LIFETIME_SECONDS = 280
-# A shorter fit is mostly Python, which threads only slow down. A longer one would go on for too
-# long after Ctrl-C, which only the main thread sees.
-_THREADED_TASK_SECONDS = (0.0005, 0.2)
+# Threads gained nothing on shorter fits, which are mostly Python. A longer one would go on
+# too long after Ctrl-C, which only the main thread sees.
+_THREADED_TASK_SECONDS = (0.0015, 0.2)
 # Tasks go to workers in batches of this length, which makes the hand-over negligible.
 _BATCH_SECONDS = 0.02
 
@@ -72,16 +72,25 @@ class Template:
 
     def __init__(self, estimator: Any, **parameters: Any) -> None:
         self.estimator = clone(estimator).set_params(**clone(parameters, safe=False))
+        settings = self.estimator.get_params().items()
         self._unseeded = [
             name
-            for name, value in self.estimator.get_params().items()
+            for name, value in settings
             if value is None and name.rpartition("__")[2] == "random_state"
+        ]
+        # A splitter is no estimator, so its seed is not among the parameters.
+        self._unseeded_splitters = [
+            name
+            for name, value in settings
+            if hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None
         ]
 
     def new(self, rng: np.random.Generator) -> Any:
         model = copy.deepcopy(self.estimator)  # A fifth of the time of `clone`.
         if self._unseeded:
             model.set_params(**{name: int(rng.integers(2**31)) for name in self._unseeded})
+        for name in self._unseeded_splitters:
+            model.get_params()[name].random_state = int(rng.integers(2**31))
         return model
 
 

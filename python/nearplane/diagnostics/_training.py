@@ -127,8 +127,9 @@ def _choose_steps(
     # For some estimators None or -1 means no limit.
     limit = model.max_iter if (model.max_iter or 0) > 0 else None
     if hasattr(model, "_fit_path"):
-        return "iteration", limit, _path(model, problem)
-    if hasattr(model, "partial_fit") and limit:
+        return "iteration", limit, _path(model, problem, limit)
+    # With L-BFGS, a network's partial_fit is a whole fit.
+    if hasattr(model, "partial_fit") and limit and getattr(model, "solver", None) != "lbfgs":
         return "epoch", limit, _epochs(model, problem)
     return "iteration", limit, _replays(model, problem, limit)
 
@@ -142,11 +143,14 @@ def _stages(model: Any, problem: Problem) -> Steps:
     return zip(count(1), *map(model.staged_predict, (problem.X_train, problem.X_test)))
 
 
-def _path(model: Any, problem: Problem) -> Steps:
-    """Our linear classifiers record their iterates."""
+def _path(model: Any, problem: Problem, limit: int | None) -> Steps:
+    """Our linear classifiers record their iterates, except under the hinge loss."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         path = model._fit_path(problem.X_train, problem.y_train)
-    for number, iterate in enumerate(path or [(model.coef_, model.intercept_)], 1):
+    if len(path) < 2:
+        yield from _replays(model, problem, limit)
+        return
+    for number, iterate in enumerate(path, 1):
         model.coef_, model.intercept_ = iterate
         yield number, *_predict(model, problem)
 
