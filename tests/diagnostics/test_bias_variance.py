@@ -16,7 +16,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import ExtraTreeRegressor
 
 from nearplane._base import Estimator
@@ -207,6 +207,12 @@ def test_work_is_spread_only_where_it_pays(
 ):
     monkeypatch.setattr(_rounds, "_workers_alive_until", -np.inf)
     assert _rounds._better_place(seconds, remaining, workers, thread_safe) == expected
+
+
+def test_estimators_with_a_shared_generator_stay_out_of_threads():
+    assert _rounds._suits_threads(make_pipeline(StandardScaler(), SVC()))
+    for model in LinearSVC(), SVC(probability=True), make_pipeline(StandardScaler(), LinearSVC()):
+        assert not _rounds._suits_threads(model)
 
 
 def test_ctrl_c_stops_the_rounds(two_threads):

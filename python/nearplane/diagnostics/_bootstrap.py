@@ -166,7 +166,7 @@ def complexity_curve(
     seed = root_seed(random_state)
     task = partial(_fit_whole, problem, templates, seed)
     train_error, test_error = np.transpose(
-        list(run_tasks(task, len(values), estimator, n_jobs, progress))
+        list(run_tasks(task, len(values), templates, n_jobs, progress))
     )
     terms = _decompose(problem, templates, n_rounds, seed, n_jobs, progress) if n_rounds else []
     return ComplexityCurve(param_name, values, problem.loss, train_error, test_error, terms)
@@ -182,7 +182,7 @@ def _decompose(
 ) -> list[BiasVariance]:
     tallies = [problem.tally() for _ in templates]
     task = partial(_fit_resampled, problem, templates, seed)
-    results = run_tasks(task, n_rounds * len(templates), templates[0].estimator, n_jobs, progress)
+    results = run_tasks(task, n_rounds * len(templates), templates, n_jobs, progress)
     for index, predicted in enumerate(results):
         tallies[index % len(templates)].add(predicted)
     return [tally.result() for tally in tallies]

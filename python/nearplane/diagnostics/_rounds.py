@@ -2,11 +2,14 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -72,44 +75,48 @@ class Template:
 
     def __init__(self, estimator: Any, **parameters: Any) -> None:
         self.estimator = clone(estimator).set_params(**clone(parameters, safe=False))
-        settings = self.estimator.get_params().items()
+        # The parts are nested estimators and splitters.
+        parts = self.estimator, *self.estimator.get_params().values()
         self._unseeded = [
-            name
-            for name, value in settings
-            if value is None and name.rpartition("__")[2] == "random_state"
-        ]
-        # A splitter is no estimator, so its seed is not among the parameters.
-        self._unseeded_splitters = [
-            name
-            for name, value in settings
-            if hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None
+            part for part in parts if getattr(part, "__dict__", {}).get("random_state", 0) is None
         ]
 
     def new(self, rng: np.random.Generator) -> Any:
-        model = copy.deepcopy(self.estimator)  # A fifth of the time of `clone`.
-        if self._unseeded:
-            model.set_params(**{name: int(rng.integers(2**31)) for name in self._unseeded})
-        for name in self._unseeded_splitters:
-            model.get_params()[name].random_state = int(rng.integers(2**31))
+        # Copied together, the parts in the list are those of the new model.
+        model, unseeded = copy.deepcopy((self.estimator, self._unseeded))
+        for part in unseeded:
+            part.random_state = int(rng.integers(2**31))
         return model
 
 
 def run_tasks(
     task: Callable[[int], Result],
     count: int,
-    estimator: Any,
+    templates: Sequence[Template],
     n_jobs: int | None,
     progress: bool | None,
 ) -> Iterator[Result]:
-    """Yield `task(i)`, which fits a copy of `estimator`, for each i below `count`, in order."""
-    with progress_bar(progress, count, type(estimator).__name__, "fit") as advance:
-        # Only our estimators are known to be safe in threads: some of scikit-learn's share one
-        # random generator across the process.
-        for result in _schedule(
-            task, count, thread_count(n_jobs), isinstance(estimator, Estimator)
-        ):
+    """Yield `task(i)`, which fits a copy of a template, for each i below `count`, in order."""
+    thread_safe = all(_suits_threads(template.estimator) for template in templates)
+    with progress_bar(progress, count, type(templates[0].estimator).__name__, "fit") as advance:
+        for result in _schedule(task, count, thread_count(n_jobs), thread_safe):
             advance(1)
             yield result
+
+
+def _suits_threads(estimator: Any) -> bool:
+    """Whether its fits are known to release the GIL and to share no state.
+
+    scikit-learn's LinearSVC, and its SVC with probabilities, draw from one generator for the
+    whole process, so threads would change their results.
+    """
+    if type(estimator) is Pipeline:
+        *transformers, last = (step for _, step in estimator.steps)
+        packages = [type(step).__module__ for step in transformers]
+        return all(p.startswith("sklearn.preprocessing") for p in packages) and _suits_threads(last)
+    if type(estimator) in (SVC, SVR, DecisionTreeClassifier, DecisionTreeRegressor):
+        return getattr(estimator, "probability", None) != True  # noqa: E712 - it may be a string.
+    return isinstance(estimator, Estimator)
 
 
 def _schedule(

@@ -75,8 +75,9 @@ def simulate_bias_variance(
     X_test = as_rows(X_test, "X_test")
     source = _Source(truth, sample_inputs, noise_std, n_train)
     tally = Spread(source.true_values(X_test), source.deviations(X_test) ** 2)
-    task = partial(_fit_drawn, source, Template(estimator), X_test, root_seed(random_state))
-    for predicted in run_tasks(task, n_rounds, estimator, n_jobs, progress):
+    template = Template(estimator)
+    task = partial(_fit_drawn, source, template, X_test, root_seed(random_state))
+    for predicted in run_tasks(task, n_rounds, [template], n_jobs, progress):
         tally.add(predicted)
     return tally.result()
 
