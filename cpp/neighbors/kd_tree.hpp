@@ -10,11 +10,14 @@ namespace nearplane::neighbors {
 
 inline constexpr int kFanout = 8;
 // Columns end in this many spare values, so that a leaf can be read in whole vectors.
-inline constexpr Index kColumnPadding = 32;
+inline constexpr Index kColumnPadding = 64;
 // No tree of ours is deeper, so a search that gets further has been given a damaged one.
 inline constexpr int kMaxTreeDepth = 128;
+
 // Searches check each stored index as they reach it, which a one-row query can afford.
-inline constexpr const char* kDamagedTree = "The arrays of this k-d tree are damaged.";
+[[gnu::always_inline]] inline void require_intact(bool condition) {
+  if (!condition) [[unlikely]] require(false, "The arrays of this k-d tree are damaged.");
+}
 
 // The node `first` if `count` is kInner; otherwise a leaf, the points [first, first + count).
 // An unused child is an empty leaf with a box from +inf to -inf.

@@ -96,7 +96,7 @@ class CollectorSink : public NearestSink {
 
   void drain(double* distances, Index* indices) override {
     const auto nearest = collector.by_distance();
-    require(std::ssize(nearest) == k_, kDamagedTree);
+    require_intact(std::ssize(nearest) == k_);
     for (const Neighbor& neighbor : nearest) {
       *distances++ = neighbor.distance, *indices++ = neighbor.index;
     }
@@ -141,7 +141,7 @@ Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double>
   std::atomic<Index> measured = 0;
   for_nearby_queries(context, search, [&](Index first, std::span<const Home> homes) {
     const auto walker = kernels<T>().make_walker(context, search.tree, search.metric);
-    const auto list = k <= kLongestShortList ? kernels<T>().make_short_list(k)
+    const auto list = k <= kLongestShortList ? kernels<T>().make_short_list(k, search.tree.points.size)
                                              : std::make_unique<CollectorSink>(k);
     Buffer<double> values(search.tree.nodes.features);
     for (std::size_t i = 0; i < homes.size(); ++i) {

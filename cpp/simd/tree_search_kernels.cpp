@@ -34,21 +34,21 @@ class BoxSums {
     }
   }
 
-  unsigned at_most(double limit) const {
+  [[gnu::always_inline]] unsigned at_most(double limit) const {
     unsigned children = 0;
     for (Index b = 0; b < kBatches; ++b) children |= (sums_[b] <= limit).mask() << b * kWidth;
     return children;
   }
 
-  // The nearest of some children, of which there must be at least one.
-  int nearest(unsigned children) const {
+  // The nearest of some children; any child if there are none.
+  [[gnu::always_inline]] int nearest(unsigned children) const {
     Batch<double> least(kInfinity);
     for (Index b = 0; b < kBatches; ++b) {
       const auto chosen = Mask<double>::from_mask(children >> b * kWidth & low_bits(kWidth));
       least = xsimd::min(least, xsimd::select(chosen, sums_[b], Batch<double>(kInfinity)));
     }
     const unsigned best = at_most(xsimd::reduce_min(least)) & children;
-    return std::countr_zero(best ? best : children);  // None is best only if the sums are NaN.
+    return std::countr_zero(best | 1u << (kFanout - 1));
   }
 
  private:
@@ -58,7 +58,7 @@ class BoxSums {
 };
 
 // A batch of queries goes down one level at a time, so that their waits for memory overlap.
-void find_homes(const TreeNodes& nodes, Matrix<const double> queries, Home* homes) {
+[[gnu::flatten]] void find_homes(const TreeNodes& nodes, Matrix<const double> queries, Home* homes) {
   constexpr Index kBatch = 64;
   for (Index begin = 0; begin < queries.rows; begin += kBatch) {
     Index descending[kBatch];
@@ -72,7 +72,7 @@ void find_homes(const TreeNodes& nodes, Matrix<const double> queries, Home* home
       for (Index i = 0; i < count; ++i) {
         Home& home = homes[descending[i]];
         const Index node = home.first_point;  // Until a leaf is reached.
-        require(node >= 0 && node < nodes.size, kDamagedTree);
+        require_intact(node >= 0 && node < nodes.size);
         const BoxSums sums(Euclidean{}, nodes, node, queries.row(descending[i]));
         const int choice = sums.nearest(low_bits(kFanout));
         const Child child = nodes.children[node * kFanout + choice];
@@ -124,8 +124,8 @@ class TreeWalker final : public Walker {
   static constexpr Index kValuesBetweenPolls = 1 << 18;
 
   // Follows `path` first. The other children then meet a limit that is nearly final.
-  void visit_node(Index node, std::uint64_t path, int depth) {
-    require(node >= 0 && node < tree_.nodes.size && depth <= kMaxTreeDepth, kDamagedTree);
+  [[gnu::noinline]] void visit_node(Index node, std::uint64_t path, int depth) {
+    require_intact(node >= 0 && node < tree_.nodes.size && depth <= kMaxTreeDepth);
     const Child* children = tree_.nodes.children + node * kFanout;
     const BoxSums sums(metric_, tree_.nodes, node, query_);
     count_work(kFanout);
@@ -134,10 +134,13 @@ class TreeWalker final : public Walker {
       visit(children[path % kFanout], path / kFanout, depth);
       pending ^= 1u << path % kFanout;
     }
-    while ((pending &= sums.at_most(limit_)) != 0) {
-      const int next = sums.nearest(pending);
-      pending ^= 1u << next;
-      visit(children[next], 0, depth);
+    if ((pending &= sums.at_most(limit_)) == 0) return;
+    // Finding the child after next takes as long as a visit, so the two are made to overlap.
+    for (int next = sums.nearest(pending); pending != 0; pending &= sums.at_most(limit_)) {
+      const Child child = children[next];
+      pending &= ~(1u << next);
+      next = sums.nearest(pending);
+      visit(child, 0, depth);
     }
   }
 
@@ -146,8 +149,8 @@ class TreeWalker final : public Walker {
     visit_leaf(child.first, child.count);
   }
 
-  void visit_leaf(Index first, Index count) {
-    require(first >= 0 && first + count <= tree_.points.size, kDamagedTree);
+  [[gnu::flatten, gnu::noinline]] void visit_leaf(Index first, Index count) {
+    require_intact(first >= 0 && first + count <= tree_.points.size);
     const Index end = first + (count > tree_.leaf_size ? std::min(count, wanted_) : count);
     for (Index begin = first; begin < end; begin += kWordBits) {
       const Index size = std::min(kWordBits, end - begin);
@@ -212,11 +215,12 @@ class TreeWalker final : public Walker {
                               kIsScaled ? tree_.scales[point] : 1};
       distances[count] = metric_.finish(sums_[offset], pair);
       rows[count] = tree_.points.rows[point];
+      require_intact(static_cast<std::uint32_t>(rows[count]) < tree_.points.size);
     }
     limit_ = metric_.limit(sink_->absorb(distances, rows, count));
   }
 
-  void count_work(Index measured) {
+  [[gnu::always_inline]] void count_work(Index measured) {
     if ((measured_ += measured) < next_poll_) [[likely]]
       return;
     context_.poll();
@@ -251,17 +255,19 @@ std::unique_ptr<Walker> make_walker(Context& context, const KdTree<T>& tree,
   return std::visit(make, any_metric);
 }
 
-std::unique_ptr<NearestSink> make_short_list(Index k) {
-  if (k <= 4) return std::make_unique<ShortList<4>>(k);
-  if (k <= 8) return std::make_unique<ShortList<8>>(k);
-  if (k <= 16) return std::make_unique<ShortList<16>>(k);
-  if (k <= 32) return std::make_unique<ShortList<32>>(k);
-  return std::make_unique<ShortList<kLongestShortList>>(k);
+// The capacity grows by half or a third at each step, which keeps the instantiations few.
+template <Index kBatches = 1>
+std::unique_ptr<NearestSink> make_short_list(Index k, Index n_rows) {
+  if constexpr (kBatches * kWidth < kLongestShortList) {
+    constexpr Index kNext = kBatches + std::max<Index>(std::bit_floor(kBatches * 1ull) / 2, 1);
+    if (k > kBatches * kWidth) return make_short_list<kNext>(k, n_rows);
+  }
+  return std::make_unique<ShortList<kBatches>>(k, n_rows);
 }
 
 template <class T>
 constexpr TreeSearchKernels<T> kTreeSearchKernels{
-    .find_homes = find_homes, .make_walker = make_walker<T>, .make_short_list = make_short_list};
+    .find_homes = find_homes, .make_walker = make_walker<T>, .make_short_list = make_short_list<>};
 
 }  // namespace
 }  // namespace nearplane::NEARPLANE_ISA

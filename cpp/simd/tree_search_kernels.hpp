@@ -51,7 +51,7 @@ struct TreeSearchKernels {
   std::unique_ptr<Walker> (*make_walker)(Context& context, const KdTree<T>& tree,
                                          const AnyMetric& metric);
   // For a k of at most kLongestShortList.
-  std::unique_ptr<NearestSink> (*make_short_list)(Index k);
+  std::unique_ptr<NearestSink> (*make_short_list)(Index k, Index n_rows);
 };
 
 }  // namespace nearplane::neighbors

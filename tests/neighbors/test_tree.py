@@ -149,19 +149,20 @@ def test_a_damaged_tree_is_refused_or_harmless(engine, field):
     tree = KDTree(X, leaf_size=2, metric="cosine")
     index = tree._index
     original = getattr(index, field)
-    tree._index = dataclasses.replace(index, **{field: original[..., : original.shape[-1] // 2]})
+    halved = original[..., : original.shape[-1] // 2].copy()
+    tree._index = dataclasses.replace(index, **{field: halved})
     with pytest.raises(ValueError, match=r"damaged|wrong shape"):
-        tree.query(X, 300)
+        tree.query(X, 5)
     junk = [np.nan, np.inf, 0] if original.dtype.kind == "f" else [-1, 0, -(2**31), 2**31 - 1, 399]
     for value in junk:
         damaged = np.where(rng.random(original.shape) < 0.2, value, original)
         tree._index = dataclasses.replace(index, **{field: damaged.astype(original.dtype)})
         for call in (lambda: tree.query(X, 5)[1], lambda: tree.query_radius(X, 0.1)):
             try:
-                outcome = len(call())
+                outcome = set(np.concatenate(call())) <= set(range(400))
             except ValueError as error:
                 outcome = str(error)
-            assert outcome in (400, "The arrays of this k-d tree are damaged.")
+            assert outcome in (True, "The arrays of this k-d tree are damaged.")
 
 
 def test_ctrl_c_stops_a_search(backend):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from scipy.sparse import issparse
 
-from nearplane._types import Features, Floats
+from nearplane._types import Features
+from nearplane.neighbors._costs import tree_if_faster
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
 from nearplane.neighbors._metrics import SPARSE_METRICS, TREE_METRICS, EffectiveMetric
@@ -66,11 +67,7 @@ def _build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
         algorithm = "brute"
     if algorithm == "kd_tree":
         return TreeIndex.build(X, metric, options.leaf_size, options.threads)
-    could_use_tree = metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS
-    if algorithm != "brute" and could_use_tree and (tree := _tree_if_faster(X, metric, options)):
-        return tree
-    return build_scan(X, metric, options.threads)
-
-
-def _tree_if_faster(X: Floats, metric: Metric, options: IndexOptions) -> TreeIndex | None:
-    return TreeIndex.build(X, metric, options.leaf_size, options.threads)
+    tree = None
+    if algorithm != "brute" and metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS:
+        tree = tree_if_faster(X, metric, options.leaf_size, options.k, options.threads)
+    return tree or build_scan(X, metric, options.threads)

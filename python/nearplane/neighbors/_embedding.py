@@ -12,6 +12,7 @@ from nearplane._threads import single_threaded_blas
 from nearplane._types import Doubles, Features
 from nearplane.neighbors._index import Metric
 from nearplane.neighbors._metrics import NAME_OF_POWER, SCAN_METRICS, EffectiveMetric
+from nearplane.neighbors._sampling import spread_rows
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def embed(metric: EffectiveMetric, X: Features) -> tuple[Embedding, Metric | Non
 
 
 def _linear_map(X: Features, factors: Doubles) -> LinearMap:
-    sample = np.sort(X[:: len(X) // 128 + 1], axis=0)
+    sample = np.sort(X[spread_rows(len(X), 128)], axis=0)
     return LinearMap(sample[len(sample) // 2].astype(np.float64), factors)
 
 

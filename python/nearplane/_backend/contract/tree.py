@@ -6,7 +6,7 @@ from nearplane._types import Codes, Doubles, Floats, Indices
 
 # These four are as in cpp/neighbors/kd_tree.hpp.
 FANOUT = 8
-COLUMN_PADDING = 32
+COLUMN_PADDING = 64
 INNER = -1
 DAMAGED_TREE = "The arrays of this k-d tree are damaged."
 

@@ -181,6 +181,8 @@ def _walk(
                 total = add(metric, p, total, columns[j, i] * scale - query[j])
             if total > largest_sum:
                 continue
+            if not 0 <= tree.rows[i] < len(tree.rows):
+                raise ValueError(DAMAGED_TREE)
             length = finish(metric, p, total, columns[:, i], scale, query)
             found += int(length <= radius)
             if len(kept) and offer(kept, kept_rows, length, int(tree.rows[i])):
