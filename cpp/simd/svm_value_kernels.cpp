@@ -124,6 +124,29 @@ void block(Matrix<const T> points, std::span<const Index> rows, const T* panels,
   }
 }
 
+template <class T>
+void sparse_products(const Csr<T>& points, std::span<const Index> rows, const T* panels,
+                     Index width, T* out, Index stride) {
+  for (Index c = 0; c < width; c += kPanel<T>) {
+    const T* panel = panels + c * points.cols;
+    for (Index r = 0; r < std::ssize(rows); ++r) {
+      const SparseRow<T> x = points.row(rows[r]);
+      Batch<T> sums[kPanelVectors];
+      for (auto& sum : sums) sum = T{0};
+      for (Index k = 0; k < x.size; ++k) {
+        const T* z = panel + x.columns[k] * kPanel<T>;
+#pragma GCC unroll 4
+        for (int v = 0; v < kPanelVectors; ++v) {
+          sums[v] = xsimd::fma(Batch<T>(x.values[k]), load(z + v * kLanes<T>), sums[v]);
+        }
+      }
+      for (int v = 0; v < kPanelVectors; ++v) {
+        sums[v].store_unaligned(out + r * stride + c + v * kLanes<T>);
+      }
+    }
+  }
+}
+
 // exp(x) for x <= 0, give or take rounding, as 2^n 2^f with |f| <= 1/2. Adding kShift rounds to
 // an integer and leaves it in the lowest bits.
 [[gnu::always_inline]] inline Batch<float> decay(Batch<float> x) {
@@ -156,7 +179,7 @@ template <class T>
 template <class T>
 void apply(const Kernel& kernel, T scale, T row_term, const T* column_terms, T* values,
            Index width) {
-  const auto each = [=](auto outer) {
+  const auto each = [=](auto outer) __attribute__((always_inline)) {
     for (Index c = 0; c < width; c += kLanes<T>) {
       const auto x =
           xsimd::fma(load(values + c), Batch<T>(scale), load(column_terms + c) + row_term);
@@ -242,6 +265,7 @@ template <class T>
 constexpr svm::ValueKernels<T> kValueKernels{.pack = pack<T>,
                                              .products = block<false, T>,
                                              .squared_distances = block<true, T>,
+                                             .sparse_products = sparse_products<T>,
                                              .apply = apply<T>,
                                              .add_rows = add_rows<T>,
                                              .add_row = add_row<T>};

@@ -23,6 +23,9 @@ struct ValueKernels {
   // out[r * stride + c] for points[rows[r]] and packed point c < width.
   Block products;
   Block squared_distances;
+  // The same bits as `products`, from the points' nonzero entries alone.
+  void (*sparse_products)(const Csr<T>& points, std::span<const Index> rows, const T* panels,
+                          Index width, T* out, Index stride);
   // Applies the kernel's outer function to scale * values[c] + (row_term + column_terms[c]).
   void (*apply)(const Kernel& kernel, T scale, T row_term, const T* column_terms, T* values,
                 Index width);

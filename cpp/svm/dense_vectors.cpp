@@ -1,6 +1,7 @@
 #include "svm/dense_vectors.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "svm/large_buffer.hpp"
 
@@ -12,19 +13,62 @@ namespace {
 constexpr Index kNarrowFeatures = 12;
 constexpr double kLargestExpandedNorm = 100;
 
-// Any point amid the data will do, so a sample's mean is enough.
+// Skipping zeros forgoes the reuse of each loaded vector, which is worth about this factor.
+constexpr Index kZeroSkippingCost = 3;
+
+// Any point amid the data will do, so a sample's mean is enough. Features that are mostly zero,
+// such as one-hot codes, are left so.
 std::vector<double> rough_centre(Matrix<const double> rows) {
   const Index samples = std::min<Index>(rows.rows, 128);
-  std::vector<double> centre(rows.cols);
+  std::vector<double> centre(rows.cols), zeros(rows.cols);
   for (Index s = 0; s < samples; ++s) {
     const double* row = rows.row(s * rows.rows / samples);
-    for (Index f = 0; f < rows.cols; ++f) centre[f] += row[f];
+    for (Index f = 0; f < rows.cols; ++f) {
+      centre[f] += row[f];
+      zeros[f] += row[f] == 0;
+    }
   }
-  for (double& sum : centre) sum /= std::max<Index>(samples, 1);
+  for (Index f = 0; f < rows.cols; ++f)
+    centre[f] = 2 * zeros[f] >= samples ? 0 : centre[f] / samples;
   return centre;
 }
 
+template <class T>
+bool mostly_zero(Matrix<const T> points) {
+  const Index samples = std::min<Index>(points.rows, 128);
+  Index stored = 0;
+  for (Index s = 0; s < samples; ++s) {
+    const T* row = points.row(s * points.rows / samples);
+    stored += points.cols - std::count(row, row + points.cols, T{0});
+  }
+  return kZeroSkippingCost * (stored + 2 * samples) < samples * points.cols;
+}
+
 }  // namespace
+
+template <class T>
+Nonzeros<T>::Nonzeros(Context& context, Matrix<const T> points)
+    : offsets_(points.rows + 1), cols_(points.cols) {
+  const Index block = ceil_div(1 << 16, cols_);
+  context.parallel_blocks(points.rows, block, [&](Index begin, Index end, int) {
+    for (Index i = begin; i < end; ++i) {
+      offsets_[i + 1] = cols_ - std::count(points.row(i), points.row(i + 1), T{0});
+    }
+  });
+  std::partial_sum(offsets_.begin(), offsets_.end(), offsets_.begin());
+  values_ = Buffer<T>(offsets_.back());
+  columns_ = Buffer<std::int32_t>(offsets_.back());
+  context.parallel_blocks(points.rows, block, [&](Index begin, Index end, int) {
+    for (Index i = begin; i < end; ++i) {
+      const T* row = points.row(i);
+      for (Index f = 0, next = offsets_[i], last = offsets_[i + 1]; next < last; ++f) {
+        values_[next] = row[f];
+        columns_[next] = static_cast<std::int32_t>(f);
+        next += row[f] != 0;
+      }
+    }
+  });
+}
 
 template <class T>
 class DenseVectors<T>::Panels final : public Strip<T> {
@@ -46,8 +90,12 @@ class DenseVectors<T>::Panels final : public Strip<T> {
 
   void fill(Ids rows, T* out, Index stride) const override {
     const Formula<T>& formula = owner_.formula_;
-    const auto inner = formula.uses_distances() ? kernels_.squared_distances : kernels_.products;
-    inner(owner_.points_, rows, panels_.data(), width_, out, stride);
+    if (owner_.nonzeros_) {
+      kernels_.sparse_products(owner_.nonzeros_->view(), rows, panels_.data(), width_, out, stride);
+    } else {
+      const auto inner = formula.uses_distances() ? kernels_.squared_distances : kernels_.products;
+      inner(owner_.points_, rows, panels_.data(), width_, out, stride);
+    }
     for (const Index row : rows) {
       kernels_.apply(formula.kernel, formula.scale(), formula.row_term(owner_.norm(row)),
                      terms_.data(), out, width_);
@@ -73,6 +121,9 @@ DenseVectors<T>::DenseVectors(Context& context, Matrix<const double> rows, const
   formula_.expanded =
       Formula<T>::kSingle && formula_.is_rbf() && rows.cols > kNarrowFeatures &&
       std::ranges::all_of(norms_, [](double norm) { return norm <= kLargestExpandedNorm; });
+  if (Formula<T>::kSingle && !formula_.uses_distances() && mostly_zero(points_)) {
+    nonzeros_.emplace(context, points_);
+  }
 }
 
 template <class T>
@@ -105,6 +156,11 @@ void DenseVectors<T>::take(Context& context, Matrix<const double> rows) {
 template <class T>
 std::unique_ptr<Strip<T>> DenseVectors<T>::new_strip() const {
   return std::make_unique<Panels>(*this);
+}
+
+template <class T>
+Index DenseVectors<T>::cost() const {
+  return nonzeros_ ? kZeroSkippingCost * nonzeros_->view().size() / points_.rows + 1 : points_.cols;
 }
 
 // A narrow strip and a tile of its values fit the first-level cache together.

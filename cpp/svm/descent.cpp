@@ -4,40 +4,19 @@
 #include <cmath>
 
 #include "svm/expansion.hpp"
-#include "svm/tune.hpp"
+#include "svm/working_set.hpp"
 
 namespace nearplane::svm {
 namespace {
 
-// The variables that are part of some violating pair, if they are at most half of all.
-std::vector<Index> few_unsettled(const Variables& variables, const Extremes& worst) {
-  const Index most = variables.size() / 2;
-  std::vector<Index> unsettled(most + 1);
-  Index count = 0;
-  for (Index i = 0; i < variables.size() && count <= most; ++i) {
-    unsettled[count] = i;
-    count += (variables.up_score(i) > worst.bottom) | (variables.down_score(i) < worst.top);
-  }
-  unsettled.resize(count <= most ? count : 0);
-  return unsettled;
-}
-
-// The worst violators in each direction. The free variables of the previous set stay, since they
-// would be the next set's violators otherwise.
-std::vector<Index> working_set(const Variables& variables, const Extremes& worst, Ids previous) {
-  const Index kWorkingSet = TUNE("WS", 1024);
-  std::vector<Index> chosen;
-  for (const Index i : previous) {
-    if (variables[i].is_free() && std::ssize(chosen) < kWorkingSet / 2) chosen.push_back(i);
-  }
-  const Index each_way = (kWorkingSet - std::ssize(chosen)) / 2;
-  const auto rising = [&](Index i) { return variables.up_score(i); };
-  const auto falling = [&](Index i) { return -variables.down_score(i); };
-  append_largest(variables.size(), each_way, worst.bottom, rising, chosen);
-  append_largest(variables.size(), each_way, -worst.top, falling, chosen);
-  sort_distinct(chosen);
-  return chosen;
-}
+// Up to this size, SMO on everything is faster than working sets, however cheap the kernel.
+constexpr Index kSmallestBlock = 2048;
+// A part is optimised only until its gap is this share of the whole's, as the rest will move too.
+constexpr double kWorkingSetReduction = 0.2;
+constexpr double kShrunkReduction = 0.01;
+// A step takes about as long, for each variable, as a kernel value of this many features, and
+// so does the kernel's outer function.
+constexpr Index kStepCost = 16;
 
 std::vector<Index> complement(Ids sorted, Index size) {
   std::vector<Index> rest;
@@ -61,20 +40,18 @@ Descent<T>::Descent(Context& context, const Points<T>& points, CacheMemory& memo
     : context_(context),
       points_(points),
       smo_(context, points, memory),
-      largest_block_(std::clamp<Index>(TUNE("BC", 32) * points.cost(), TUNE("BMIN", 2048),
-                                       TUNE("BMAX", 8192))) {}
+      largest_block_(std::clamp<Index>(32 * points.cost(), kSmallestBlock, kLargestBlock)) {}
 
 template <class T>
 void Descent<T>::run(Variables& variables, double tol, DescentLimits& limits) {
   limits_ = &limits;
   noise_ = 0;
-  smo_.detach();
-  descend(variables, tol);
+  descend(variables, tol, false);
 }
 
 template <class T>
-void Descent<T>::descend(Variables& variables, double tol) {
-  std::vector<Index> part;
+void Descent<T>::descend(Variables& variables, double tol, bool is_block) {
+  WorkingSets working_sets;
   for (Index steps_on_block = 0; limits_->steps_left > 0;) {
     const Extremes worst = variables.extremes();
     const double gap = worst.gap();
@@ -83,27 +60,29 @@ void Descent<T>::descend(Variables& variables, double tol) {
     if (gap <= tol || gap <= rounding) return;
     limits_->report(gap);
 
-    const bool fits = variables.size() <= largest_block_;
-    if (limits_->shrinking && (!fits || shrinking_pays(steps_on_block))) {
+    is_block =
+        is_block || variables.size() <=
+                        std::max<Index>(largest_block_, WorkingSets::size_for(variables) * 5 / 4);
+    if (limits_->shrinking && (!is_block || shrinking_pays(steps_on_block))) {
       if (const auto unsettled = few_unsettled(variables, worst); !unsettled.empty()) {
-        descend_on_part(variables, unsettled, std::max(tol, gap * TUNE("SHTOL", 0.01)));
+        descend_on_part(variables, unsettled, std::max(tol, gap * kShrunkReduction), is_block);
         steps_on_block = 0;
         continue;
       }
     }
-    if (fits) {
+    if (is_block) {
       steps_on_block += run_smo(variables, std::max(tol, rounding));
     } else {
-      part = working_set(variables, worst, part);
-      descend_on_part(variables, part, std::max(tol, gap * TUNE("WSTOL", 0.1)));
+      descend_on_part(variables, working_sets.next(variables, worst),
+                      std::max(tol, gap * kWorkingSetReduction), true);
     }
   }
 }
 
 template <class T>
-void Descent<T>::descend_on_part(Variables& variables, Ids part, double tol) {
+void Descent<T>::descend_on_part(Variables& variables, Ids part, double tol, bool is_block) {
   Variables inner = variables.subset(part);
-  descend(inner, tol);
+  descend(inner, tol, is_block);
   smo_.detach();
 
   Expansion change;
@@ -121,7 +100,7 @@ template <class T>
 Index Descent<T>::run_smo(Variables& block, double tol) {
   if (!smo_.is_attached_to(block)) smo_.attach(block);
   // Long enough that bringing the residuals up to date is a small part of the run.
-  const Index length = std::max<Index>(TUNE("RUN", 1000), TUNE("RUNF", 2) * smo_.rows_used());
+  const Index length = std::max<Index>(1000, 2 * smo_.rows_used());
   const Index steps = smo_.run(tol, std::min(length, limits_->steps_left));
   limits_->steps_left -= steps;
   // The last digit of a coefficient moves the scores by this much, times the machine epsilon.
@@ -132,11 +111,10 @@ Index Descent<T>::run_smo(Variables& block, double tol) {
 }
 
 // Shrinking a block discards its rows, so it waits until the steps have cost as much as those.
-// A step takes about as long, for each variable, as a kernel value of 16 features.
 template <class T>
 bool Descent<T>::shrinking_pays(Index steps_on_block) const {
   return steps_on_block > 0 &&
-         TUNE("SHPAY", 16) * steps_on_block >= smo_.rows_used() * (points_.cost() + 16);
+         kStepCost * steps_on_block >= smo_.rows_used() * (points_.cost() + kStepCost);
 }
 
 template class Descent<float>;

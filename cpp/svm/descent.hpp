@@ -27,9 +27,14 @@ class Descent {
   // Stops when the gap is at most `tol` or is lost in rounding, or no steps are left.
   void run(Variables& variables, double tol, DescentLimits& limits);
 
+  // A later run on the same variables reuses their kernel rows, unless this is called: because
+  // they are now other variables, or because another descent has used the memory.
+  void forget_rows() { smo_.detach(); }
+
  private:
-  void descend(Variables& variables, double tol);
-  void descend_on_part(Variables& variables, Ids part, double tol);
+  // With `is_block`, the variables go to SMO however many they are.
+  void descend(Variables& variables, double tol, bool is_block);
+  void descend_on_part(Variables& variables, Ids part, double tol, bool is_block);
   Index run_smo(Variables& block, double tol);
   bool shrinking_pays(Index steps_on_block) const;
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "svm/tune.hpp"
-
 namespace nearplane::svm {
 namespace {
 
@@ -45,6 +43,8 @@ DualSolver::DualSolver(Context& context, const TrainingKernel& kernel, const Sol
 
 void DualSolver::begin(const Dual& dual) {
   dual_ = dual;
+  exact_descent_.forget_rows();
+  if (single_descent_) single_descent_->forget_rows();
   trained_.clear();
   held_out_.clear();
   std::vector<Index> rows;
@@ -71,6 +71,7 @@ DualSummary DualSolver::solve(double scale, std::span<double> coef, std::span<do
   if (!in_single) {
     if (residuals_ != Residuals::exact) recompute_residuals(*kernel_.exact);
     residuals_ = Residuals::exact;
+    if (single_descent_) single_descent_->forget_rows();
     exact_descent_.run(variables_, options_.tol, limits);
   }
   write(in_single, coef, fitted);
@@ -90,7 +91,7 @@ void DualSolver::set_scale(double scale) {
   }
   const bool first = scale_ == 0;
   const double ratio = first ? 1 : scale / scale_;
-  const bool grows = !first && TUNE("GROW", 2.0) * linear > (ratio + 1) * quadratic;
+  const bool grows = !first && 2 * linear > (ratio + 1) * quadratic;
   for (Index k = 0; k < variables_.size(); ++k) {
     const Index i = trained_[k];
     const Variable old = variables_[k];
@@ -127,6 +128,7 @@ bool DualSolver::single_is_safe() const {
 bool DualSolver::descend_in_single(DescentLimits& limits) {
   if (residuals_ == Residuals::unknown) recompute_residuals(*kernel_.single);
   residuals_ = Residuals::rounded;
+  exact_descent_.forget_rows();
   for (int attempt = 0; attempt < 4; ++attempt) {
     single_descent_->run(variables_, std::max(options_.tol, kFinestSingleTol), limits);
     if (options_.tol < kFinestSingleTol) return false;

@@ -13,6 +13,8 @@ namespace {
 
 // Fewer dense queries than this would leave most of a panel empty.
 constexpr Index kFewQueries = 8;
+// A sum of so few terms is done before a vector's lanes could be added up.
+constexpr Index kShortRun = 32;
 
 // Calls visit(group, first vector, count) for runs of at most `longest` vectors of one group.
 template <class Visit>
@@ -27,25 +29,34 @@ void for_each_run(const Machine& machine, Index longest, const Visit& visit) {
   }
 }
 
-// Calls visit(pair, coefficients from vector `first` on) for each pair that `group` is in.
+// The pair that row r of the coefficients belongs to, for the vectors of `group`.
+Index pair_of(const Machine& machine, Index group, Index r) {
+  const Index low = std::min(r, group), high = r < group ? group : r + 1;
+  return low * (2 * machine.coef.rows - low - 1) / 2 + high - 1;
+}
+
+// Calls visit(pair, coefficients, first vector, count) for each half of each pair, in the order
+// in which the coefficients are stored.
 template <class Visit>
-void for_each_pair(const Machine& machine, Index group, Index first, const Visit& visit) {
-  const Index classes = machine.coef.rows + 1;
+void for_each_half(const Machine& machine, const Visit& visit) {
   for (Index r = 0; r < machine.coef.rows; ++r) {
-    const Index low = std::min(r, group), high = r < group ? group : r + 1;
-    visit(low * (2 * classes - low - 3) / 2 + high - 1, machine.coef.row(r) + first);
+    for_each_run(machine, machine.coef.cols, [&](Index group, Index first, Index count) {
+      visit(pair_of(machine, group, r), machine.coef.row(r) + first, first, count);
+    });
   }
 }
 
 void weigh_values(const Machine& machine, const double* values, double* out) {
   const auto products = simd::kernels<PointKernels>().products;
   std::ranges::copy(machine.intercept, out);
-  for_each_run(machine, machine.coef.cols, [&](Index group, Index first, Index count) {
-    for_each_pair(machine, group, first, [&](Index pair, const double* coef) {
-      double sum;
+  for_each_half(machine, [&](Index pair, const double* coef, Index first, Index count) {
+    double sum = 0;
+    if (count > kShortRun) {
       products({coef, 1, count}, values + first, &sum);
-      out[pair] += sum;
-    });
+    } else {
+      for (Index i = 0; i < count; ++i) sum += coef[i] * values[first + i];
+    }
+    out[pair] += sum;
   });
 }
 
@@ -79,9 +90,9 @@ void decide_many(Context& context, const Machine& machine, const Vectors<T>& vec
     for_each_run(machine, kTileRows, [&](Index group, Index first, Index count) {
       if (first % (16 * kTileRows) < kTileRows) context.poll();
       tile.fill(Ids(all).subspan(first, count));
-      for_each_pair(machine, group, first, [&](Index pair, const double* coef) {
-        tile.add_to(&sums[pair * stride], coef);
-      });
+      for (Index r = 0; r < machine.coef.rows; ++r) {
+        tile.add_to(&sums[pair_of(machine, group, r) * stride], machine.coef.row(r) + first);
+      }
     });
     for (Index q = 0; q < end - begin; ++q) {
       double* row = out.row(chosen[begin + q]);
@@ -96,18 +107,16 @@ std::vector<double> rounding_bounds(const Machine& machine, const Vectors<float>
   std::vector<double> magnitudes(machine.coef.cols);
   for (Index i = 0; i < machine.coef.cols; ++i) magnitudes[i] = vectors.magnitude(i);
   std::vector<double> sums(machine.intercept.size()), squares(sums.size());
-  for_each_run(machine, machine.coef.cols, [&](Index group, Index first, Index count) {
-    for_each_pair(machine, group, first, [&](Index pair, const double* coef) {
-      double sum = 0, square = 0;
-      for (Index i = 0; i < count; ++i) {
-        // The two floors stand for underflow.
-        const double term = (std::abs(coef[i]) + 1e-30) * (magnitudes[first + i] + 1e-15);
-        sum += term;
-        square += term * term;
-      }
-      sums[pair] += sum;
-      squares[pair] += square;
-    });
+  for_each_half(machine, [&](Index pair, const double* coef, Index first, Index count) {
+    double sum = 0, square = 0;
+    for (Index i = 0; i < count; ++i) {
+      // The two floors stand for underflow.
+      const double term = (std::abs(coef[i]) + 1e-30) * (magnitudes[first + i] + 1e-15);
+      sum += term;
+      square += term * term;
+    }
+    sums[pair] += sum;
+    squares[pair] += square;
   });
   const double independent = 4 + 2 * std::sqrt(static_cast<double>(vectors.depth()));
   for (std::size_t p = 0; p < sums.size(); ++p) {

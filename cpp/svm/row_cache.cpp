@@ -66,11 +66,11 @@ void RowCache<T>::compute(Ids positions) {
     // A narrow instruction set's panels stop short of the padding.
     std::fill(out + r * stride_ + size, out + (r + 1) * stride_, T{0});
   }
-  context_.poll();
-  for_each_strip(context_, ceil_div(size, strip_width_), count * size * points_.cost(),
-                 [&](Index s) {
-                   strips_[s]->fill({rows, positions.size()}, out + s * strip_width_, stride_);
-                 });
+  const Index work = count * size * points_.cost();
+  if (work > kParallelWork / 8) context_.poll();
+  for_each_strip(context_, ceil_div(size, strip_width_), work, [&](Index s) {
+    strips_[s]->fill({rows, positions.size()}, out + s * strip_width_, stride_);
+  });
 }
 
 template class RowCache<float>;

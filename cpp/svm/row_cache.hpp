@@ -10,8 +10,8 @@
 
 namespace nearplane::svm {
 
-// The most rows that are computed at once.
-inline constexpr Index kLargestBatch = 24;
+// The most rows that are computed at once. Larger batches bring more that are never needed.
+inline constexpr Index kLargestBatch = 12;
 
 // One thread's memory for rows. It outlasts the blocks, so that its pages are touched once.
 class CacheMemory {

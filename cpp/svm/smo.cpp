@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "svm/tune.hpp"
-
 namespace nearplane::svm {
 namespace {
 
@@ -17,21 +15,22 @@ template <class T>
 Smo<T>::Smo(Context& context, const Points<T>& points, CacheMemory& memory)
     : context_(context),
       cache_(context, points, memory),
-      batch_(points.batches_pay() ? TUNE("BATCH", 12) : 1) {}
+      batch_(points.batches_pay() ? kLargestBatch : 1) {}
 
 template <class T>
 void Smo<T>::attach(Variables& block) {
   block_ = &block;
   cache_.reset(block.rows());
   const Index padded = block.scores().size;
-  for (Buffer<T>* buffer : {&residual_, &up_, &down_, &partner_diagonal_}) {
+  for (Buffer<T>* buffer : {&residual_, &up_, &down_, &partner_diagonal_, &handicap_}) {
     if (buffer->size() != padded) *buffer = Buffer<T>(padded);
   }
-  std::ranges::fill(partner_diagonal_, kWaiting);
+  std::ranges::fill(partner_diagonal_, kInfinite);
+  std::ranges::fill(handicap_, T{0});
   double largest = 0;
   for (Index i = 0; i < block.size(); ++i) {
     largest = std::max(largest, std::abs(block[i].diagonal));
-    if (batch_ == 1) partner_diagonal_[i] = static_cast<T>(block[i].diagonal);
+    if (batch_ == 1) admit(i);
   }
   min_curvature_ = 1e-12 * std::clamp<double>(largest, 1e12 * std::numeric_limits<T>::min(), 1);
   coef_before_run_.resize(block.size());
@@ -70,23 +69,28 @@ void Smo<T>::load_scores(double centre) {
 }
 
 template <class T>
+void Smo<T>::admit(Index i) {
+  partner_diagonal_[i] = static_cast<T>((*block_)[i].diagonal);
+  handicap_[i] = -kInfinite;
+}
+
+template <class T>
 void Smo<T>::admit_violators(const Extremes& worst) {
   std::vector<Index> chosen;
-  const auto admit = [&] {
-    for (const Index i : chosen) partner_diagonal_[i] = static_cast<T>((*block_)[i].diagonal);
+  const auto admit_chosen = [&] {
+    for (const Index i : chosen) admit(i);
   };
   for (const Index i : {worst.top_at, worst.bottom_at}) {
     if (!is_admitted(i)) chosen.push_back(i);
-    admit();
+    admit_chosen();
   }
-  const auto waiting = [&](Index i, T score) { return is_admitted(i) ? -kInfinity : score; };
-  const auto rising = [&](Index i) { return waiting(i, residual_[i] + up_[i]); };
-  const auto falling = [&](Index i) { return waiting(i, -residual_[i] - down_[i]); };
+  const auto rising = [&](Index i) { return handicap_[i] + (residual_[i] + up_[i]); };
+  const auto falling = [&](Index i) { return handicap_[i] - (residual_[i] + down_[i]); };
   const Index size = block_->size();
   append_largest(size, (batch_ - std::ssize(chosen)) / 2, worst.bottom, rising, chosen);
-  admit();
+  admit_chosen();
   append_largest(size, batch_ - std::ssize(chosen), -worst.top, falling, chosen);
-  admit();
+  admit_chosen();
   cache_.compute(chosen);
 }
 

@@ -32,11 +32,12 @@ class Smo {
   Index rows_used() const { return rows_used_; }
 
  private:
-  static constexpr T kWaiting = std::numeric_limits<T>::infinity();
+  static constexpr T kInfinite = std::numeric_limits<T>::infinity();
 
   Scores<T> scores() { return {residual_.data(), up_.data(), down_.data(), residual_.size()}; }
-  bool is_admitted(Index i) const { return partner_diagonal_[i] != kWaiting; }
+  bool is_admitted(Index i) const { return handicap_[i] != 0; }
   void load_scores(double centre);
+  void admit(Index i);
   void admit_violators(const Extremes& worst);
   Extremes step(const Extremes& worst);
   void move(Index i, double coef);
@@ -48,8 +49,10 @@ class Smo {
   Index batch_;
   Variables* block_ = nullptr;
   Buffer<T> residual_, up_, down_;
-  // kWaiting until a variable is admitted, which makes its gain as a partner zero.
+  // Infinite until a variable is admitted, which makes its gain as a partner zero.
   Buffer<T> partner_diagonal_;
+  // Zero until then, and minus infinity afterwards, which keeps it out of later batches.
+  Buffer<T> handicap_;
   // A step divides by K_ii + K_jj - 2 K_ij, which is zero for duplicate rows.
   double min_curvature_ = 0;
   std::vector<double> coef_before_run_;

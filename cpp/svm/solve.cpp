@@ -1,13 +1,13 @@
 #include "svm/solve.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <memory>
 #include <optional>
 
 #include "svm/large_buffer.hpp"
 #include "svm/stored_points.hpp"
-#include "svm/tune.hpp"
 
 namespace nearplane::svm {
 namespace {
@@ -48,12 +48,11 @@ class KernelForms {
   // the `needed` values are to compute. Returns the bytes taken. The values stay the same.
   Index share_values(Context& context, double needed, Index cache_bytes) {
     if (!single_) return 0;
-    constexpr double kReadCost = 48;
+    constexpr double kReadCost = 96;  // In features, like Points::cost.
     const Index n = std::ssize(view_.diagonal);
     const double cost = single_->cost(), bytes = squared(n) * sizeof(float);
     if (bytes > 0.75 * cache_bytes) return 0;
-    if (squared(n) * (cost + kReadCost) + needed * kReadCost >= needed * cost * TUNE("SHARE", 1.0))
-      return 0;
+    if (squared(n) * (cost + kReadCost) + needed * kReadCost >= needed * cost) return 0;
     values_ = large_buffer<float>(n * n);
     const std::vector<Index> all = consecutive(n);
     const Matrix<float> matrix{values_.data(), n, n};
@@ -69,6 +68,13 @@ class KernelForms {
   std::optional<StoredPoints<float>> stored_;
   TrainingKernel view_{};
 };
+
+// As many problems at once as leave each of them cache for a quarter of its block's rows.
+Index count_workers(const Context& context, const Duals& duals, Index largest, Index cache_bytes) {
+  const Index block = std::clamp<Index>(largest, 1, 4096);
+  const Index affordable = std::max<Index>(cache_bytes / (block * block), 1);
+  return std::min<Index>({context.threads(), duals.count(), affordable});
+}
 
 void solve_path(DualSolver& solver, const Duals& duals, Index p, std::span<const double> scales,
                 const Solutions& out) {
@@ -94,26 +100,28 @@ void solve(Context& context, const Rows& X, const Kernel& kernel, const Duals& d
   for (const Index p : order) work += squared(duals.size(p));
 
   KernelForms forms(context, X, kernel, duals.size(order[0]));
-  // A solution typically needs a quarter of its kernel matrix.
-  const double needed = work * std::ssize(scales) / 4;
+  // One solution typically needs a quarter of its kernel matrix, and a path of them most of it.
+  const double needed = work * (scales.size() == 1 ? 0.25 : 0.8);
   SolverOptions each = options;
   each.cache_bytes -= forms.share_values(context, needed, options.cache_bytes);
-  each.cache_bytes /= std::min<Index>(context.threads(), duals.count());
+  const Index workers = count_workers(context, duals, duals.size(order[0]), each.cache_bytes);
+  each.cache_bytes /= workers;
 
-  // The largest go first. A thread that runs out of problems helps with the others' kernel values.
-  std::vector<std::optional<DualSolver>> solvers(context.threads());
-  const auto solve_one = [&](Index p, int slot) {
-    if (!solvers[slot]) solvers[slot].emplace(context, forms.view(), each);
-    solve_path(*solvers[slot], duals, p, scales, out);
-  };
-  Index first = 0;
-  // The calling thread cannot help, so it takes any problem that would outlast all the rest.
-  for (; first < duals.count() && 2 * squared(duals.size(order[first])) > work; ++first) {
-    solve_one(order[first], 0);
-    work -= squared(duals.size(order[first]));
+  // The largest go first. An idle worker thread helps with the others' kernel values, but the
+  // calling thread cannot, so it starts with any problem that would outlast all the rest.
+  DualSolver own(context, forms.view(), each);
+  std::atomic<Index> next = 0;
+  for (; next < duals.count() && 2 * squared(duals.size(order[next])) > work; ++next) {
+    solve_path(own, duals, order[next], scales, out);
+    work -= squared(duals.size(order[next]));
   }
-  context.parallel_for(duals.count() - first,
-                       [&](Index k, int slot) { solve_one(order[first + k], slot); });
+  context.parallel_for(std::min(workers, duals.count() - next), [&](Index worker, int) {
+    std::optional<DualSolver> other;
+    DualSolver& solver = worker == 0 ? own : other.emplace(context, forms.view(), each);
+    for (Index k; (k = next++) < duals.count(); context.poll()) {
+      solve_path(solver, duals, order[k], scales, out);
+    }
+  });
 }
 
 }  // namespace nearplane::svm

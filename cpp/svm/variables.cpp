@@ -11,13 +11,16 @@ Variables::Variables(std::vector<Index> rows, double epsilon)
       down_(residual_.size(), kInfinity) {}
 
 void Variables::set(Index i, const Variable& variable) {
+  n_free_ += variable.is_free() - variables_[i].is_free();
   variables_[i] = variable;
   set_coef(i, variable.coef);
 }
 
 void Variables::set_coef(Index i, double coef) {
   Variable& variable = variables_[i];
+  n_free_ -= variable.is_free();
   variable.coef = coef;
+  n_free_ += variable.is_free();
   up_[i] = !(coef < variable.upper) ? -kInfinity : coef < 0 ? epsilon_ : -epsilon_;
   down_[i] = !(coef > variable.lower) ? kInfinity : coef > 0 ? -epsilon_ : epsilon_;
 }
@@ -27,6 +30,7 @@ Variables Variables::subset(Ids chosen) const {
   for (Index k = 0; k < part.size(); ++k) {
     const Index i = chosen[k];
     part.variables_[k] = variables_[i];
+    part.n_free_ += variables_[i].is_free();
     part.residual_[k] = residual_[i];
     part.up_[k] = up_[i];
     part.down_[k] = down_[i];

@@ -41,6 +41,7 @@ class Variables {
   Variables(std::vector<Index> rows, double epsilon);
 
   Index size() const { return std::ssize(rows_); }
+  Index n_free() const { return n_free_; }
   Ids rows() const { return rows_; }
   const Variable& operator[](Index i) const { return variables_[i]; }
   void set(Index i, const Variable& variable);
@@ -64,6 +65,7 @@ class Variables {
   double epsilon_;
   std::vector<Variable> variables_;
   std::vector<double> residual_, up_, down_;
+  Index n_free_ = 0;
 };
 
 // Appends the at most `count` positions below `size` that have the largest scores above `floor`.

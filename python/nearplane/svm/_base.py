@@ -22,7 +22,7 @@ from nearplane._backend.contract.svm import (
 from nearplane._base import Estimator
 from nearplane._progress import progress_bar
 from nearplane._threads import thread_count
-from nearplane._types import Array, DataLike, Doubles, Features
+from nearplane._types import Array, Codes, DataLike, Doubles, Features
 from nearplane._validation import check_features, check_matrix, map_blocks
 from nearplane._validation.parameters import (
     BOOLEAN,
@@ -178,7 +178,9 @@ class KernelMachine(Estimator):
         self._store_vectors(X, data)
         self._normals: Any = None
         if data.kernel[0] == LINEAR or solution.normals:
-            self._normals = sign * _normal_vectors(data, task, solution)
+            vectors = self._vectors if data.centre is None else self._vectors - data.centre
+            features = expand_features(vectors, data.kernel)
+            self._normals = sign * _normal_vectors(features, self.support_, task, solution)
         if data.centre is not None:
             self.intercept_ -= (self._normals * data.centre).sum(axis=1)
         self.dual_objective_ = solution.objective(task.problems)
@@ -267,14 +269,15 @@ class KernelMachine(Estimator):
         )
 
 
-def _normal_vectors(data: TrainingRows, task: Task, solution: Solution) -> Any:
+def _normal_vectors(features: Features, support: Codes, task: Task, solution: Solution) -> Any:
     """Each problem's sum of coefficients times features, or the more exact one already found."""
-    problems = task.problems
-    used = solution.coef.nonzero()[0]
-    rows, columns = np.unique(problems.rows[used], return_inverse=True)
-    parts = (solution.coef[used], columns, used.searchsorted(problems.offsets))
-    weights = csr_array(parts, shape=(len(problems.sizes), len(rows)))
-    normals = weights @ expand_features(data.X[rows], data.kernel)
+    problems, used = task.problems, (solution.coef != 0).nonzero()[0]
+    columns = task.columns_of(support)[problems.rows[used]]
+    if len(problems.sizes) == 1 and not issparse(features):
+        normals = np.einsum("i,ij->j", solution.coef[used], features)[None]
+    else:
+        parts = (solution.coef[used], columns, used.searchsorted(problems.offsets))
+        normals = csr_array(parts, shape=(len(problems.sizes), len(support))) @ features
     if issparse(normals):
         if normals.shape[0] * normals.shape[1] > MAX_NORMALS_SIZE and not solution.normals:
             return normals

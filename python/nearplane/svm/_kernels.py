@@ -46,7 +46,14 @@ def training_rows(X: Features, kernel: Kernel) -> TrainingRows:
     if kernel[0] != LINEAR or issparse(X):
         return TrainingRows(X, kernel, None)
     with np.errstate(all="ignore"):  # The solver reports an overflow.
-        centre = X[:: len(X) // 1024 + 1].mean(axis=0)
+        sample = X[:: len(X) // min(len(X), 32)]
+        centre = sample.mean(axis=0)
+        # A copy is worth its time only if most of the rows' length is their common offset.
+        if (
+            np.einsum("i,i->", centre, centre) * len(sample)
+            <= np.einsum("ij,ij->", sample, sample) / 2
+        ):
+            return TrainingRows(X, kernel, None)
         return TrainingRows(X - centre, kernel, centre)
 
 

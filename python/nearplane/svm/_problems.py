@@ -89,15 +89,19 @@ class Task:
 
     def to_matrix(self, coef: Doubles) -> tuple[Codes, Doubles]:
         """The support vectors' rows, grouped by class, and their coefficients."""
-        used = coef.nonzero()[0]
+        used = (coef != 0).nonzero()[0]
         rows = self.problems.rows[used]
-        support = np.bincount(rows).nonzero()[0]
-        support = support[self.groups[support].argsort(kind="stable")]
-        column_of = np.empty(len(self.groups), dtype=np.int64)
-        column_of[support] = np.arange(len(support))
+        support = (np.bincount(rows) > 0).nonzero()[0]
+        support = support[_order_by_class(self.groups[support], self.n_groups)]
         matrix = np.zeros((max(self.n_groups - 1, 1), len(support)))
-        matrix[self.slots[used], column_of[rows]] = coef[used]
+        matrix[self.slots[used], self.columns_of(support)[rows]] = coef[used]
         return support.astype(np.int32), matrix
+
+    def columns_of(self, support: Array) -> Indices:
+        """For each training row that is a support vector, its position among them."""
+        columns = np.empty(len(self.groups), dtype=np.int64)
+        columns[support] = np.arange(len(support))
+        return columns
 
     def from_matrix(self, support: Codes, matrix: Doubles) -> Doubles:
         """The inverse of `to_matrix`. Support vectors beyond the training rows are dropped."""
@@ -107,6 +111,11 @@ class Task:
         return by_row[self.slots, self.problems.rows]
 
 
+def _order_by_class(codes: Codes, n_classes: int) -> Indices:
+    # NumPy sorts integers of up to 16 bits in linear time.
+    return codes.astype(np.min_scalar_type(n_classes)).argsort(kind="stable")
+
+
 def class_pairs(n_classes: int) -> tuple[Indices, Indices]:
     """The first and second class of each pair, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     classes = np.arange(n_classes)
@@ -114,10 +123,13 @@ def class_pairs(n_classes: int) -> tuple[Indices, Indices]:
     return first, second
 
 
-def classification_task(codes: Codes, n_classes: int, weights: Doubles) -> Task:
+def classification_task(
+    codes: Codes, n_classes: int, weights: Doubles, subset: Indices | None = None
+) -> Task:
     """One problem for each pair of classes, in which the first class has the target +1."""
-    counts = np.bincount(codes, minlength=n_classes)
-    members = np.split(codes.argsort(kind="stable"), counts.cumsum()[:-1])
+    subset = np.arange(len(codes)) if subset is None else subset
+    counts = np.bincount(codes[subset], minlength=n_classes)
+    members = np.split(subset[_order_by_class(codes[subset], n_classes)], counts.cumsum()[:-1])
     first, second = class_pairs(n_classes)
     halves = np.column_stack([first, second]).ravel()
     sizes = counts[halves]

@@ -40,6 +40,18 @@ class Solution:
     # The normal vectors in feature space, for the problems that were solved there.
     normals: dict[int, Doubles] = field(default_factory=dict)
 
+    def split(self, parts: list[Problems]) -> list["Solution"]:
+        """The solution of each part, if this is that of all of them joined."""
+        entry_ends = np.cumsum([len(part.rows) for part in parts])
+        ends = np.cumsum([len(part.sizes) for part in parts])
+        columns = [np.split(values, entry_ends[:-1]) for values in (self.coef, self.fitted)]
+        columns += [np.split(v, ends[:-1]) for v in (self.intercept, self.gap, self.n_iter)]
+        solutions = [Solution(*arrays) for arrays in zip(*columns, strict=True)]
+        for p, normal in self.normals.items():
+            part = ends.searchsorted(p, side="right")
+            solutions[part].normals[p - int(ends[part]) + len(parts[part].sizes)] = normal
+        return solutions
+
     def objective(self, problems: Problems) -> Doubles:
         linear = self.coef * problems.target - problems.epsilon * np.abs(self.coef)
         return self.squared_norms(problems) / 2 - problems.sum_each(linear)

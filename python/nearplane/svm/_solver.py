@@ -14,6 +14,7 @@ from nearplane.svm._smo import Settings, Solution, require_meaningful, run_smo
 # On so few rows, solving far beyond `tol` takes microseconds. It makes the model independent of
 # the order of the rows, and of whether they are weighted or repeated.
 POLISHED_ROWS = 200
+POLISHED_SIZE = 50_000
 POLISHED_TOL = 1e-11
 
 
@@ -41,7 +42,11 @@ def solve(
         for p in (may_switch & (solution.gap > settings.tol)).nonzero()[0].tolist():
             finish_low_rank(data, problems, p, C, solution, settings)
         require_meaningful(problems, C, solution, settings)
-        if data.X.shape[0] <= POLISHED_ROWS and not solution.normals:
+        if (
+            data.X.shape[0] <= POLISHED_ROWS
+            and data.X.size <= POLISHED_SIZE
+            and not solution.normals
+        ):
             _polish(data, problems, C, solution, settings)
     return solutions
 
@@ -49,7 +54,7 @@ def solve(
 def _polish(
     data: TrainingRows, problems: Problems, C: float, solution: Solution, settings: Settings
 ) -> None:
-    steps = np.minimum(500 + 5 * solution.n_iter, settings.max_iter - solution.n_iter)
+    steps = np.minimum(500 + solution.n_iter, settings.max_iter - solution.n_iter)
     finer = settings._replace(tol=min(settings.tol, POLISHED_TOL))
     (polished,) = run_smo(data, problems, [C], solution.coef, steps, finer)
     better = polished.gap < solution.gap

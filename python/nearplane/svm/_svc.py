@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from nearplane._backend import get_backend
 from nearplane._base import fit_method
 from nearplane._threads import thread_count
-from nearplane._types import Array, Codes, DataLike, Doubles, Features
+from nearplane._types import Array, Codes, DataLike, Doubles, Features, Indices
 from nearplane._validation import check_sample_weight, class_weights, encode_labels
 from nearplane._validation.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, Rule, one_of
 from nearplane.svm._base import KernelMachine
@@ -172,8 +172,10 @@ class SVC(ClassifierMixin, KernelMachine):
                 self._calibrate(data, task, solution, weights, partial(report, n_pairs))
         return self
 
-    def _pose(self, classes: Array, codes: Codes, weights: Doubles | None) -> Task:
-        """Set the attributes that describe the classes, and return their problems."""
+    def _pose(
+        self, classes: Array, codes: Codes, weights: Doubles | None, subset: Indices | None = None
+    ) -> Task:
+        """Set the attributes that describe the classes, and return their problems on `subset`."""
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
         self.classes_ = classes
@@ -185,7 +187,7 @@ class SVC(ClassifierMixin, KernelMachine):
             raise ValueError(
                 "Invalid input - all samples with positive weights belong to the same class."
             )
-        return classification_task(codes, len(classes), costs)
+        return classification_task(codes, len(classes), costs, subset)
 
     def _store_classifier(
         self, X: Features, data: TrainingRows, task: Task, solution: Solution
