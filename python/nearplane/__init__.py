@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nearplane.neighbors import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearplane.neighbors import NearestNeighbors as NearestNeighbors
     from nearplane.svm import SVC as SVC
+    from nearplane.svm import SVCCV as SVCCV
     from nearplane.svm import SVR as SVR
     from nearplane.svm import LinearSVC as LinearSVC
 
@@ -50,7 +51,7 @@ _EXPORTS = {
         "Perceptron",
         "Ridge",
     ),
-    "svm": ("LinearSVC", "SVC", "SVR"),
+    "svm": ("LinearSVC", "SVC", "SVCCV", "SVR"),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
