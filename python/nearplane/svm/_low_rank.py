@@ -67,7 +67,8 @@ def finish_low_rank(
     entries = np.arange(problems.offsets[p], problems.offsets[p + 1])
     problem = problems.only(entries)
     n_iter = solution.n_iter[p : p + 1]
-    with single_threaded_blas():
+    # Without a hard margin to find, the coefficients overflow; the caller reports that.
+    with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
         if _count_explicit(data):
             result = _solve_on_features(data, problem, C, settings)
             solution.normals[p] = result.normals[0]

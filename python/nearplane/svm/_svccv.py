@@ -122,6 +122,11 @@ decision_function_shape, break_ties, random_state, n_jobs
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @property
+    def n_iter_(self) -> Any:
+        """The steps that `best_estimator_` took."""
+        return self._best().n_iter_
+
     def _plain_estimator(self) -> SVC:
         shared = set(self.get_params(deep=False)) - set(self._rules)
         return SVC(**{name: getattr(self, name) for name in shared})
