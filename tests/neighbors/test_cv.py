@@ -39,8 +39,7 @@ def assert_same_as_grid_search(model, X, y, **fit_parameters):
     [
         {},
         {"cv": LeaveOneOut(), "weights": "distance"},
-        {"cv": LeaveOneOut(), "class_weight": "balanced"},
-        {"cv": ShuffleSplit(3, test_size=12, random_state=0), "class_weight": {"a": 0, "c": 2}},
+        {"cv": ShuffleSplit(3, test_size=12, random_state=0)},
         {"cv": 3, "scoring": "neg_log_loss", "weights": lambda d: 1 / (1 + d + d[:, -1:])},
         {"cv": 3, "scoring": "f1_macro", "metric": "cosine"},
     ],
@@ -86,3 +85,9 @@ def test_the_default_grid_fits_small_data(data):
     X, y, _ = data
     tried = KNeighborsClassifierCV(cv=2).fit(X, y).cv_results_["param_n_neighbors"]
     assert tried.tolist() == [1, 2, 3, 5, 7, 9, 11, 15]
+
+
+def test_missing_values_under_nan_euclidean(data):
+    X, y, _ = data
+    X[::7, 0] = np.nan
+    assert_same_as_grid_search(KNeighborsClassifierCV(KS, metric="nan_euclidean"), X, y)

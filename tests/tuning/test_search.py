@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import csr_matrix
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.metrics import fbeta_score, get_scorer, make_scorer, r2_score
 from sklearn.model_selection import (
@@ -20,7 +20,13 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 
-from nearplane._tuning import Predictions, SearchClassifier, SearchEstimator, grid_of
+from nearplane._tuning import (
+    Predictions,
+    SearchClassifier,
+    SearchEstimator,
+    SearchRegressor,
+    grid_of,
+)
 from nearplane._validation.parameters import integer
 
 KS = (1, 2, 5, 9)
@@ -82,7 +88,7 @@ class ClassifierCV(Tuned, SearchClassifier):
     plain = Classifier
 
 
-class RegressorCV(Tuned, SearchEstimator, RegressorMixin):
+class RegressorCV(Tuned, SearchRegressor):
     plain = Regressor
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
@@ -66,10 +66,7 @@ def _refitted_has(method: str) -> Callable[["SearchEstimator"], bool]:
 
 
 class SearchEstimator(Estimator):
-    """Base class. A subclass has the parameters in `_rules` and fills in three methods.
-
-    A regressor lists `RegressorMixin` after this class, so that `score` follows `scoring`.
-    """
+    """Base class. A subclass has the parameters in `_rules` and fills in three methods."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         "cv": integer(2) | _SPLITS | NONE,
@@ -159,7 +156,7 @@ class SearchEstimator(Estimator):
         self, plain: Any, X: DataLike, y: DataLike, sample_weight: DataLike, groups: DataLike
     ) -> Search:
         tags = get_tags(plain)
-        features = check_features(self, X, reset=True)
+        features = check_features(self, X, reset=True, finite=not tags.input_tags.allow_nan)
         n_rows = features.shape[0]
         if tags.input_tags.pairwise and features.shape[1] != n_rows:
             raise ValueError(f"A precomputed X must be a square matrix, got {features.shape}.")
@@ -202,8 +199,19 @@ class SearchEstimator(Estimator):
             self.best_score_ = float(self.cv_results_[f"mean_test_{name}"][self.best_index_])
 
 
-class SearchClassifier(SearchEstimator, ClassifierMixin):
+class SearchRegressor(RegressorMixin, SearchEstimator):
+    """A search over a regressor."""
+
+    # scikit-learn wants its mixin first, where it would hide these two.
+    score = SearchEstimator.score
+    __sklearn_tags__ = SearchEstimator.__sklearn_tags__
+
+
+class SearchClassifier(ClassifierMixin, SearchEstimator):
     """A search over a classifier."""
+
+    score = SearchEstimator.score
+    __sklearn_tags__ = SearchEstimator.__sklearn_tags__
 
     @property
     def classes_(self) -> Array:

@@ -106,4 +106,6 @@ def _cannot_prune(X: Floats, metric: Metric) -> bool:
         nearest_share = np.abs(gaps.min(axis=1)).mean() / (2 * spreads.sum())
         # The gap to a nearest neighbour shrinks as a power of the number of rows.
         nearest_share **= math.log(len(X) + 1) / math.log(len(sample) + 1)
-        return not nearest_share < cut_share * (0.3 if metric.name in ("euclidean", "cosine") else 1)
+        return not nearest_share < cut_share * (
+            0.3 if metric.name in ("euclidean", "cosine") else 1
+        )

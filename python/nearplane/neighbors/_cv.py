@@ -4,9 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from nearplane._tuning import Predictions, Search, SearchClassifier, SearchEstimator, grid_of
+from nearplane._tuning import (
+    Predictions,
+    Search,
+    SearchClassifier,
+    SearchEstimator,
+    SearchRegressor,
+    grid_of,
+)
 from nearplane._types import Indices
 from nearplane._validation.parameters import NONE, Rule, integer
 from nearplane.neighbors._classifier import KNeighborsClassifier
@@ -63,7 +69,9 @@ class NeighborsSearch(SearchEstimator):
 
     def _cross_predict(self, search: Search) -> Iterator[Predictions]:
         ks = np.array([candidate["n_neighbors"] for candidate in search.candidates])
-        if search.leave_one_out and self._rows_vote_alike_in_all_folds(search):
+        # A fold without any weight must be skipped, which one search for all folds cannot do.
+        has_voters = search.sample_weight is None or np.count_nonzero(search.sample_weight) > 1
+        if search.leave_one_out and has_voters:
             yield from self._leave_one_out(search, ks)
             return
         for fold, (train, test) in enumerate(search.folds):
@@ -89,9 +97,6 @@ class NeighborsSearch(SearchEstimator):
         for near in model._neighborhoods(model._check_queries(None), row_bytes):
             rows = near.block.rows
             yield self._predictions(search, model, [near], rows, candidates, ks[candidates])
-
-    def _rows_vote_alike_in_all_folds(self, search: Search) -> bool:
-        return search.sample_weight is None or int(np.count_nonzero(search.sample_weight)) > 1
 
     def _predictions(
         self,
@@ -130,7 +135,7 @@ class KNeighborsClassifierCV(NeighborsSearch, SearchClassifier):
         As for `GridSearchCV`.
     progress : bool, default=None
         Whether to show a progress bar. None means only on a terminal.
-    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, class_weight
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `KNeighborsClassifier`.
 
     Attributes
@@ -143,45 +148,8 @@ class KNeighborsClassifierCV(NeighborsSearch, SearchClassifier):
 
     _plain_class = KNeighborsClassifier
 
-    def __init__(
-        self,
-        n_neighbors: Sequence[int] | None = None,
-        *,
-        cv: Any = 5,
-        scoring: Any = None,
-        refit: Any = True,
-        progress: bool | None = None,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        class_weight: Any = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            cv=cv,
-            scoring=scoring,
-            refit=refit,
-            progress=progress,
-            weights=weights,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.class_weight = class_weight
 
-    def _rows_vote_alike_in_all_folds(self, search: Search) -> bool:
-        # Leaving a row out shifts the balance of the classes.
-        return self.class_weight != "balanced" and super()._rows_vote_alike_in_all_folds(search)
-
-
-class KNeighborsRegressorCV(NeighborsSearch, RegressorMixin):
+class KNeighborsRegressorCV(NeighborsSearch, SearchRegressor):
     """A `KNeighborsRegressor` whose `n_neighbors` is chosen by cross-validation.
 
     The scores are those of `GridSearchCV`, but each fold is searched only once. With
