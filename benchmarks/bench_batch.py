@@ -1,0 +1,183 @@
+"""Whole processes that predict a file, against chunked loops over scikit-learn.
+
+`python -m benchmarks.bench_batch` prints peak memory instead, for 0.6, 6 and 60 million rows.
+The files go to the temporary folder: 1.3 GB for the suite, and 13 GB for the memory table.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import polars as pl
+from sklearn import linear_model, neighbors, svm
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import nearplane
+from benchmarks.harness import Case, suite
+from nearplane._backend import get_backend
+from nearplane.batch import fit_file
+
+COLUMNS = [f"x{index}" for index in range(12)]
+TRAINING_ROWS = 2000
+CHECKED_ROWS = 5000
+MODELS = {
+    "logistic": ("LogisticRegression", linear_model.LogisticRegression()),
+    "SVC": ("SVC", svm.SVC()),
+    "k-NN": ("KNeighborsClassifier", neighbors.KNeighborsClassifier(algorithm="brute")),
+}
+
+_LOOP = """
+import sys, joblib
+model, (source, output) = joblib.load(sys.argv[1]), sys.argv[2:]
+columns = list(model.feature_names_in_)
+"""
+PANDAS_LOOP = f"""{_LOOP}
+import pandas as pd
+if source.endswith(".csv"):
+    chunks = pd.read_csv(source, chunksize=200_000)
+else:
+    import pyarrow.parquet as pq
+    chunks = (batch.to_pandas() for batch in pq.ParquetFile(source).iter_batches(200_000))
+with open(output, "w") as file:
+    for number, chunk in enumerate(chunks):
+        result = chunk[["id"]].assign(prediction=model.predict(chunk[columns]))
+        result.to_csv(file, index=False, header=number == 0)
+"""
+POLARS_LOOP = f"""{_LOOP}
+import polars as pl
+scan = pl.scan_csv if source.endswith(".csv") else pl.scan_parquet
+with open(output, "wb") as file:
+    for number, chunk in enumerate(scan(source).collect_batches(chunk_size=200_000)):
+        result = chunk.select("id", prediction=model.predict(chunk[columns]))
+        result.write_csv(file, include_header=number == 0)
+"""
+
+
+class Job(NamedTuple):
+    source: Path
+    n_rows: int
+    our_model: Path
+    their_model: Path
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="nearplane-bench-")
+
+
+def _path(name: str) -> Path:
+    return Path(_temporary_folder().name) / name
+
+
+def _rows(n_rows: int, seed: int = 0) -> pl.DataFrame:
+    values = np.random.default_rng(seed).normal(size=(n_rows, len(COLUMNS))).round(6)
+    return pl.DataFrame(values, schema=COLUMNS)
+
+
+@cache
+def _table(n_rows: int, suffix: str) -> Path:
+    """An id and twelve numbers of six decimals; the numbers repeat after 100,000 rows."""
+    path, piece = _path(f"{n_rows}.{suffix}"), _rows(100_000).lazy()
+    table = pl.concat([piece] * (n_rows // 100_000)).with_row_index("id")
+    table.sink_csv(path) if suffix == "csv" else table.sink_parquet(path, row_group_size=100_000)
+    return path
+
+
+@cache
+def _models(name: str) -> tuple[Path, Path]:
+    X = _rows(TRAINING_ROWS, seed=1)
+    noise = np.random.default_rng(2).normal(size=TRAINING_ROWS)
+    y = np.where(X.to_numpy()[:, :4].sum(axis=1) + noise > 0, "yes", "no").astype(object)
+    X.with_columns(label=pl.Series(y.tolist())).write_csv(_path("train.csv"))
+    class_name, peer = MODELS[name]
+    ours, theirs = _path(f"{name}.npl"), _path(f"{name}.joblib")
+    estimator = getattr(nearplane, class_name)()
+    nearplane.save(fit_file(estimator, _path("train.csv"), target="label"), ours)
+    joblib.dump(make_pipeline(StandardScaler(), peer).fit(X.to_pandas(), y), theirs)
+    return ours, theirs
+
+
+def _job(model: str, n_rows: int, suffix: str) -> Job:
+    return Job(_table(n_rows, suffix), n_rows, *_models(model))
+
+
+def _run(*arguments: Any) -> Path:
+    environment = {**os.environ, "NEARPLANE_BACKEND": get_backend().name}
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, env=environment)
+    return _path("out.csv")
+
+
+def _predict_arguments(job: Job) -> list[Any]:
+    return ["predict", job.our_model, job.source, "-o", _path("out.csv"), "--keep", "id", "-q"]
+
+
+def _ours(job: Job) -> Any:
+    return partial(_run, "-m", "nearplane", *_predict_arguments(job))
+
+
+def _loop(code: str, job: Job) -> Any:
+    return partial(_run, "-c", code, job.their_model, job.source, _path("out.csv"))
+
+
+def _check(job: Job, output: Path) -> None:
+    result = pl.read_csv(output)
+    assert (result["id"].to_numpy() == np.arange(job.n_rows)).all()
+    expected = joblib.load(job.their_model).predict(_rows(100_000).tail(CHECKED_ROWS).to_pandas())
+    # Solvers stop at a tolerance, so a row on the boundary may fall either way.
+    assert np.mean(result["prediction"].tail(CHECKED_ROWS).to_numpy() == expected) > 0.998
+
+
+def _case(peer: str, code: str, model: str, n_rows: int, suffix: str) -> Case:
+    return Case(
+        family=f"predict against a {peer} loop",
+        name=f"{model} {n_rows / 1e6:g}M {suffix}",
+        load=partial(_job, model, n_rows, suffix),
+        check=_check,
+        ours=_ours,
+        peers={peer: partial(_loop, code)},
+        numba=False,
+    )
+
+
+test_speed = suite(
+    [
+        *(
+            _case(peer, code, "logistic", 6_000_000, suffix)
+            for peer, code in (("pandas", PANDAS_LOOP), ("Polars", POLARS_LOOP))
+            for suffix in ("csv", "parquet")
+        ),
+        _case("pandas", PANDAS_LOOP, "SVC", 500_000, "csv"),
+        _case("pandas", PANDAS_LOOP, "k-NN", 1_000_000, "csv"),
+    ]
+)
+
+
+def _peak_megabytes(*arguments: Any) -> int:
+    # A child's resource usage would include what its parent had at the fork.
+    code = (
+        "import sys; from nearplane.cli import main; assert main(sys.argv[1:]) == 0; "
+        "print(*(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)])) // 1000
+
+
+def print_peak_memory() -> None:
+    print("| rows | input | predict | least-squares fit |\n| --- | --- | --- | --- |")
+    for suffix in ("csv", "parquet"):
+        for n_rows in (600_000, 6_000_000, 60_000_000):
+            job = _job("logistic", n_rows, suffix)
+            fit = ["fit", job.source, "-m", "least-squares", "-t", "x0", "-o", _path("m.npl"), "-q"]
+            peaks = _peak_megabytes(*_predict_arguments(job)), _peak_megabytes(*fit)
+            print(f"| {n_rows / 1e6:g}M | {suffix} | {peaks[0]} MB | {peaks[1]} MB |", flush=True)
+            job.source.unlink()
+
+
+if __name__ == "__main__":
+    print_peak_memory()
