@@ -20,7 +20,7 @@ TreePoints<T> as_points(py::handle columns, py::handle rows) {
   const auto order = as_span<Row>(rows, "rows");
   const Index size = std::ssize(order);
   require_intact(matrix.rows > 0 && size > 0 && size <= std::numeric_limits<std::int32_t>::max() &&
-              matrix.cols >= size + kColumnPadding);
+                 matrix.cols >= size + kColumnPadding);
   return {matrix, order.data(), size};
 }
 

@@ -16,7 +16,8 @@ inline constexpr int kMaxTreeDepth = 128;
 
 // Searches check each stored index as they reach it, which a one-row query can afford.
 [[gnu::always_inline]] inline void require_intact(bool condition) {
-  if (!condition) [[unlikely]] require(false, "The arrays of this k-d tree are damaged.");
+  if (!condition) [[unlikely]]
+    require(false, "The arrays of this k-d tree are damaged.");
 }
 
 // The node `first` if `count` is kInner; otherwise a leaf, the points [first, first + count).

@@ -141,8 +141,9 @@ Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double>
   std::atomic<Index> measured = 0;
   for_nearby_queries(context, search, [&](Index first, std::span<const Home> homes) {
     const auto walker = kernels<T>().make_walker(context, search.tree, search.metric);
-    const auto list = k <= kLongestShortList ? kernels<T>().make_short_list(k, search.tree.points.size)
-                                             : std::make_unique<CollectorSink>(k);
+    const auto list = k <= kLongestShortList
+                          ? kernels<T>().make_short_list(k, search.tree.points.size)
+                          : std::make_unique<CollectorSink>(k);
     Buffer<double> values(search.tree.nodes.features);
     for (std::size_t i = 0; i < homes.size(); ++i) {
       const Index later = first + homes[std::min(i + kPrefetchDistance, homes.size() - 1)].query;

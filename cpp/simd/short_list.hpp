@@ -27,7 +27,8 @@ class ShortList final : public neighbors::NearestSink {
   }
 
   double absorb(const double* distances, const std::int32_t* rows, Index count) override {
-    if (logged_ + count > kLogSize) [[unlikely]] keep_exact_nearest();
+    if (logged_ + count > kLogSize) [[unlikely]]
+      keep_exact_nearest();
     insert(distances, rows, count);
     return bound();
   }
@@ -75,7 +76,8 @@ class ShortList final : public neighbors::NearestSink {
       const std::uint64_t row = static_cast<std::uint32_t>(rows[i]);
       const Lanes fresh(std::bit_cast<double>((head & ~tail) | row << kSlotBits | slot));
       log_distances_[slot] = distances[i], log_rows_[slot] = rows[i];
-      // A lane keeps its key, or takes the new one or its left neighbour's: the middle of the three.
+      // A lane keeps its key, or takes the new one or its left neighbour's: the middle of the
+      // three.
       Lanes left = fresh;
 #pragma GCC unroll 32
       for (Index b = 0; b < kBatches; ++b) {

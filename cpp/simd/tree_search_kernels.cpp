@@ -58,7 +58,8 @@ class BoxSums {
 };
 
 // A batch of queries goes down one level at a time, so that their waits for memory overlap.
-[[gnu::flatten]] void find_homes(const TreeNodes& nodes, Matrix<const double> queries, Home* homes) {
+[[gnu::flatten]] void find_homes(const TreeNodes& nodes, Matrix<const double> queries,
+                                 Home* homes) {
   constexpr Index kBatch = 64;
   for (Index begin = 0; begin < queries.rows; begin += kBatch) {
     Index descending[kBatch];

@@ -57,6 +57,15 @@ def test_fit_predict_evaluate_and_info(name, command):
     assert class_name in command("info m.npl")[1]
 
 
+def test_columns_may_be_listed_in_several_ways(command):
+    write("t.csv", 'a,b,c,"d, kg","e,f",x,y\n' + "1,2,3,4,5,6,0\n1,2,3,4,5,7,1\n")
+    assert (
+        command("fit t.csv -o m.npl -m logistic -t -1 --drop a,b c --drop", "d, kg", r"e\,f")[0]
+        == 0
+    )
+    assert nearplane.load("m.npl").schema.names == ["x"]
+
+
 def test_parameters_need_no_quotes(command):
     options = "-p kernel=poly -p C=1e2 -p degree=2 -p shrinking=false -p class_weight={yes:2}"
     assert command(f"{FIT} --model SVC {options} --quiet") == (0, "", "")

@@ -36,7 +36,16 @@ def test_missing_cells_and_unseen_categories(any_blocks, backend):
     report = nearplane.predict_file(model, "test.csv", "out.csv")
     assert (report.n_rows, report.imputed, report.unseen) == (20, {"income": 4}, {"city": 2})
     assert report.unseen_examples == {"city": ["Oslo"]}
-    assert "Filled 9 missing numbers with the mean: 9 in 'age'." in model.notes
+    assert "Filled 9 missing cells with the usual value: 9 in 'age'." in model.notes
+
+
+def test_an_empty_category_that_training_never_had_becomes_the_commonest():
+    train = pd.DataFrame({"kind": ["a", "b c", "b c", "d"], "label": [1, 2, 2, 3]})
+    model = fit(KNeighborsClassifier(1), train)
+    path = write("test.csv", "id,kind\n1,\n2, \n3,b\xa0c\n4,d\n")
+    assert predicted(model, path)[1:] == [["2"], ["2"], ["2"], ["3"]]
+    report = nearplane.predict_file(model, path, "out.csv")
+    assert (report.imputed, report.unseen) == ({"kind": 2}, {})
 
 
 def test_the_preprocessing_is_saved_with_the_model():
@@ -160,7 +169,7 @@ def test_a_table_that_cannot_be_fitted_says_why(table, options, message):
             {"n_neighbors": [1, 9], "weights": ["uniform", "distance"]},
             False,
         ),
-        (SVC(tol=1e-6), {"C": [0.01, 1, 30], "gamma": [0.03, 5]}, hasattr(nearplane, "SVCCV")),
+        (SVC(tol=1e-6), {"C": [0.01, 1, 30], "gamma": [0.03, 5]}, True),
         (LogisticRegression(), {"C": [1e-4, 1]}, False),
     ],
 )

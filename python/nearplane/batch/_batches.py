@@ -57,8 +57,8 @@ class BatchReader:
             self._count_missing(block, np.isnan(numbers), report)
         text = [as_text(block.cells[position], self._table) for position in self._categories]
         coded = self._coding.apply(numbers, block.has_missing, text)
-        for position, cells, codes in zip(self._categories, text, coded.codes.T, strict=True):
-            self._count_unseen(position, cells, codes, report)
+        for index, cells in enumerate(text):
+            self._settle_unknown(index, cells, coded.codes[:, index], report)
         return Batch(block, coded, others, report)
 
     def _count_missing(self, block: Block, missing: Array, report: PredictionReport) -> None:
@@ -72,11 +72,18 @@ class BatchReader:
         for index in np.flatnonzero(counts):
             report.imputed[self._table.key(self._numbers[index])] = int(counts[index])
 
-    def _count_unseen(
-        self, position: int, cells: pl.Series, codes: Codes, report: PredictionReport
+    def _settle_unknown(
+        self, index: int, cells: pl.Series, codes: Codes, report: PredictionReport
     ) -> None:
-        if (is_unseen := codes == UNSEEN).any():
-            unseen, column = cells.filter(is_unseen).fill_null(""), self._table.key(position)
+        """Impute the empty cells among those that have no level, and count the others."""
+        if not len(rows := np.flatnonzero(codes == UNSEEN)):
+            return
+        column, cells = self._table.key(self._categories[index]), cells.gather(rows).fill_null("")
+        empty = (cells.str.strip_chars() == "").to_numpy()
+        if empty.any():
+            codes[rows[empty]] = self._coding.commonest[index]
+            report.imputed[column] = int(empty.sum())
+        if len(unseen := cells.filter(~empty)):
             report.unseen[column] = len(unseen)
             examples = unseen.unique(maintain_order=True).head(MAX_EXAMPLES)
             report.unseen_examples[column] = examples.to_list()

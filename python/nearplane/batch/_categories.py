@@ -15,6 +15,7 @@ _MAX_COUNTED = 200_000
 def canonical(text: pl.Series) -> pl.Series:
     """One spelling for what programs write differently: spaces, accents, 1.0 for 1, TRUE."""
     value = pl.first().fill_null("").str.strip_chars().str.normalize("NFC")
+    value = value.str.replace_all(r"\s+", " ")
     value = value.str.replace(r"^(?:\+|(-))?([0-9]+)(?:[.,]0+)?$", "${1}${2}")
     value = value.str.replace(r"^(True|TRUE)$", "true").str.replace(r"^(False|FALSE)$", "false")
     return text.to_frame().select(value).to_series()

@@ -38,6 +38,8 @@ class TableCoding(Persistent):
     one_hot: bool
     # Whether the matrix is CSR; None leaves it as the table has it.
     is_sparse: bool | None
+    # The level that an empty cell gets in each column, unless "" is itself one of its levels.
+    commonest: tuple[int, ...] = ()
 
     def apply(self, numbers: Features, has_missing: bool, text: Sequence[pl.Series]) -> Coded:
         """Overwrites `numbers`."""

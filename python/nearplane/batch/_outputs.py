@@ -32,7 +32,7 @@ class Outputs:
         model = self._model
         shares = model.call("predict_proba", X) if self._probabilities else None
         if shares is not None and self._labels is not None and _predicts_likeliest(model.estimator):
-            columns = [self._labels.gather(shares.argmax(axis=1)).alias("prediction")]
+            columns = [self._labels[shares.argmax(axis=1)].alias("prediction")]
         else:
             columns = self._predictions(model.call("predict", X))
         if self._several_outputs and shares is not None:
@@ -49,10 +49,10 @@ class Outputs:
             return _named("prediction", range(values.shape[1]), values)
         values = values.ravel()
         if self._labels is not None and self._model.labels is not None:
-            return [self._labels.gather(values).alias("prediction")]
+            return [self._labels[values].alias("prediction")]
         if self._labels is not None and values.dtype.kind == "U":  # Polars converts these slowly.
             codes = np.searchsorted(self._model.classes_, values)
-            return [self._labels.gather(codes).alias("prediction")]
+            return [self._labels[codes].alias("prediction")]
         return [_series("prediction", values)]
 
     def _score_columns(self, scores: Array) -> list[pl.Series]:

@@ -17,7 +17,7 @@ class PredictionReport:
     n_rows : int
         The rows predicted.
     imputed : Counter
-        For each column, the missing numbers that were replaced by the training mean.
+        For each column, the missing cells that got the training mean or commonest category.
     unseen : Counter
         For each column, the cells whose category the model does not know.
     unseen_examples : dict
@@ -60,7 +60,7 @@ class PredictionReport:
 def imputation_note(counts: Counter[Column]) -> str:
     shown = ", ".join(f"{count:,} in {column!r}" for column, count in counts.most_common(8))
     rest = f" and more in {counted(len(counts) - 8, 'column')}" if len(counts) > 8 else ""
-    return f"Filled {counted(counts.total(), 'missing number')} with the mean: {shown}{rest}."
+    return f"Filled {counted(counts.total(), 'missing cell')} with the usual value: {shown}{rest}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -26,10 +26,6 @@ class TableSchema(Persistent):
     # Set if the training table was a LIBSVM file.
     zero_based: bool | None = None
 
-    @property
-    def columns(self) -> list[Column]:
-        return self.positions.tolist() if self.names is None else list(self.names)
-
     def reading(self, options: ReadOptions) -> ReadOptions:
         """`options`, completed by what was true of the training table."""
         header = options.header

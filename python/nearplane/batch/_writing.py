@@ -79,7 +79,9 @@ def _write_text(frames: Iterable[pl.DataFrame], file: Any, separator: str) -> No
         # Through memory, so that a failed write is Python's own OSError.
         text = io.BytesIO()
         try:
-            frame.write_csv(text, include_header=number == 0, separator=separator)
+            frame.write_csv(
+                text, include_header=number == 0, separator=separator, batch_size=1 << 15
+            )
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"A kept column needs Parquet output: {error}") from None
         file.write(text.getbuffer())

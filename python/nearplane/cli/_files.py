@@ -1,6 +1,7 @@
 """What the commands that read tables share."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -43,7 +44,16 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 
 
 def add_columns(parser: argparse.ArgumentParser, option: str, help: str) -> None:
-    parser.add_argument(option, action="extend", nargs="+", default=[], metavar="COLUMN", help=help)
+    parser.add_argument(option, action=_Columns, nargs="+", default=[], metavar="COLUMN", help=help)
+
+
+class _Columns(argparse.Action):
+    """`a b` and `a,b` are two names. A comma before a space, or after a backslash, is in one."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        names = [name for value in values for name in re.split(r"(?<!\\),(?! )", value)]
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, [*earlier, *(name.replace("\\,", ",") for name in names)])
 
 
 def input_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -7,6 +7,7 @@ knows no line numbers, so a chunk of doubtful shape goes to Python's csv module.
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -18,6 +19,8 @@ from nearplane.batch._tables.numbers import NumberReader, decimal_mark_of
 from nearplane.batch._tables.options import ReadOptions
 from nearplane.batch._tables.table import Block, Selection, Table, Tasks
 from nearplane.batch._tables.text import MAX_RECORD_BYTES, Chunk, Framing, TextFile, count_byte
+
+_BLANK_LINE = re.compile(rb"\n[ \r]*(?=\n)")
 
 
 class DelimitedTable(Table):
@@ -47,43 +50,64 @@ class DelimitedTable(Table):
         for chunk in self._file.chunks(self._framing):
             yield partial(self._read, chunk, selection, reader)
 
-    def _find_decimal_mark(self, positions: Sequence[int]) -> str:
-        """Read up to the first chunk that settles it. Without evidence it is the point."""
-        comma_separated = self._layout.separator == ","
+    def _find_decimal_mark(self, positions: Sequence[int]) -> str | None:
+        """Read up to the first chunk that settles it."""
+        separator = self._layout.separator
+        # Between commas, a decimal comma needs quotes.
+        comma = re.compile(rb'"[-+ 0-9]*,[0-9]+[eE"]' if separator == "," else rb",[0-9]")
+        # Semicolons come from the countries where 1.234 is more than a thousand.
+        presumed = None if separator == ";" else "."
         for chunk in self._file.chunks(self._framing) if positions else ():
-            # Between commas, a decimal comma needs quotes.
-            if (b'"' if comma_separated else b",") in chunk.data:
-                frame = self._frame(chunk, set(), ".")
-                if mark := decimal_mark_of(frame.to_series(p) for p in positions):
-                    return mark
-            elif b"." in chunk.data:
+            points = b"." in chunk.data
+            if comma.search(chunk.data) or (points and not presumed):
+                frame = self._frame(chunk, set(), None)
+                for rows in (frame.head(1000), frame):
+                    if mark := decimal_mark_of(map(rows.to_series, positions)):
+                        return mark
+            elif points:
                 break
-            if comma_separated:
+            if separator == ",":
                 break
-        return "."
+        return presumed
 
     def _read(self, chunk: Chunk, selection: Selection, reader: NumberReader) -> Block:
         floats = set(selection.numbers) - set(selection.cells)
-        if reader.decimal == "," and (b"." in chunk.data or self._layout.separator == ","):
-            floats = set()  # Polars would accept both marks, and read 1.234 as about one.
+        if reader.decimal != "." and (b"." in chunk.data or self._layout.separator == ","):
+            floats = set()  # Polars would read 1.234 as about one, whatever the mark.
         frame = self._frame(chunk, floats, reader.decimal)
         return reader.block(frame, selection, partial(self._place, chunk.number), chunk.progress)
 
-    def _frame(self, chunk: Chunk, floats: set[int], decimal: str) -> pl.DataFrame:
+    def _frame(self, chunk: Chunk, floats: set[int], decimal: str | None) -> pl.DataFrame:
         """All columns of the rows that are not empty: `floats` as numbers if they are clean."""
-        quotes = b'"' in chunk.data
+        data = chunk.data
+        quotes = b'"' in data
         frame = None
         if not (self._lone_returns or (quotes and self._layout.padded)):
-            frame = self._parse_quickly(chunk.data, floats, decimal)
-        if frame is None or self._has_short_rows(frame, chunk.data, quotes):
-            rows = [cells for _, cells in self._parse_carefully(chunk)]
-            schema = dict.fromkeys(map(str, range(self.width)), pl.String)
-            frame = pl.DataFrame(rows, schema=schema, orient="row")
+            frame = self._parse_quickly(data, floats, decimal)
+        if frame is not None and self._has_short_rows(frame, data, quotes):
+            # Most often these are blank lines, which are safe to cut where no cell is quoted.
+            data = data.rstrip(b"\r\n") if quotes else _BLANK_LINE.sub(b"", data)
+            frame = self._parse_quickly(data, floats, decimal)
+            if frame is not None and self._has_short_rows(frame, data, quotes):
+                frame = None
+        if frame is None:
+            frame = self._careful_frame(chunk)
         elif not quotes:
             return _without_empty_rows(frame)
         return _without_empty_rows(frame.with_columns(pl.col(pl.String).replace("", None)))
 
-    def _parse_quickly(self, data: bytes, floats: set[int], decimal: str) -> pl.DataFrame | None:
+    def _careful_frame(self, chunk: Chunk) -> pl.DataFrame:
+        rows = (cells for _, cells in self._parse_carefully(chunk))
+        schema = dict.fromkeys(map(str, range(self.width)), pl.String)
+        pieces = [pl.DataFrame(schema=schema)]
+        # A few rows at a time, since as lists they take thirty times the room.
+        while some := list(islice(rows, 10_000)):
+            pieces.append(pl.DataFrame(some, schema=schema, orient="row"))
+        return pl.concat(pieces)
+
+    def _parse_quickly(
+        self, data: bytes, floats: set[int], decimal: str | None
+    ) -> pl.DataFrame | None:
         separator = self._layout.separator
         if self._layout.padded:
             data = data.replace(f"{separator} ".encode(), separator.encode())

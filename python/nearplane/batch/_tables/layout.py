@@ -45,8 +45,8 @@ def find_layout(
 ) -> Layout:
     """The header is the row with most of the `expected` names, or else the first full row."""
     keys = {name_key(name) for name in expected} if options.header is not False else set()
-    if len(keys) == 1 and _is_number(*keys) and not options.header:
-        keys = set()  # A position, which any row of data might hold by chance.
+    if len(keys) < 3 and all(map(_is_number, keys)) and not options.header:
+        keys = set()  # Positions, which any row of data might hold by chance.
     lines = [line.removeprefix("\ufeff") for line in lines]
     guesses = [_best_guess(lines, mark, keys) for mark in options.separator or _SEPARATORS]
     if not any(guesses):

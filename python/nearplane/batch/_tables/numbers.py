@@ -1,5 +1,6 @@
 """Reading cells as numbers."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -23,7 +24,8 @@ class NumberReader:
     """Turns the columns of `table` into numbers, or says which cell is not one."""
 
     table: Table
-    decimal: str = "."
+    # None if it could be either mark.
+    decimal: str | None = "."
     missing: tuple[str, ...] = ()
 
     def block(
@@ -75,17 +77,18 @@ class NumberReader:
         return values.scatter(rows, retried)
 
     def _parse(self, text: pl.Series) -> pl.Series:
+        if self.decimal != ".":
+            grouped = text.str.contains(_AMBIGUOUS) & text.str.contains(".", literal=True)
+            text = text.set(grouped.fill_null(False), None)
         if self.decimal == ",":
-            grouped = text.str.contains(_AMBIGUOUS.replace("[.,]", r"\."))
-            text = text.str.replace(",", ".", literal=True).set(grouped.fill_null(False), None)
+            text = text.str.replace(",", ".", literal=True)
         return text.cast(pl.Float64, strict=False)
 
     def _complaint(self, cell: str) -> str:
-        if pl.Series([cell]).str.contains(NUMBER)[0]:
-            mark, other = ("point", ",") if self.decimal == "." else ("comma", ".")
+        if re.match(NUMBER, cell):
             return (
-                f"{quoted(cell)} does not fit a decimal {mark}. Remove thousands separators, or "
-                f"pass --decimal '{other}' if that is the decimal mark."
+                f"it is unclear whether {quoted(cell)} has a decimal mark. If so, pass --decimal "
+                f"'{',' if ',' in cell else '.'}'; if not, remove the thousands separators."
             )
         return (
             f"{quoted(cell)} is not a number. Correct it, declare it with --missing, or fit with "

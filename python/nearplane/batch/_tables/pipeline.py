@@ -27,7 +27,8 @@ def read_blocks(
 
     `prepare` runs on the readers' threads, which Ctrl-C does not reach, so it must be quick.
     """
-    n_readers = min(thread_count(), _MAX_READERS)
+    # One more than there are cores keeps them busy while a reader waits for the GIL.
+    n_readers = min(thread_count() + 1, _MAX_READERS)
     pool = ThreadPoolExecutor(n_readers)
     tasks = table.tasks(selection)
 

@@ -96,7 +96,9 @@ class Table(ABC):
             return [self.target]
         if isinstance(column, str) and self.names is not None:
             hits = self._positions_by_name.get(name_key(column), [])
-            return [hit for hit in hits if self.names[hit] == column.strip()] or hits
+            # Only a negative position cannot be mistaken for a name that is absent.
+            if hits or not column.startswith("-"):
+                return [hit for hit in hits if self.names[hit] == column.strip()] or hits
         if str(column).removeprefix("-").isdecimal() and -self.width <= int(column) < self.width:
             return [int(column) % self.width]
         return []

@@ -74,13 +74,14 @@ def choose_recipe(
     if profile.first_unlabelled:
         count, first = counted(profile.n_unlabelled, "row"), profile.first_unlabelled()
         notes.append(f"Left out {count} with no target, starting at {first}.")
-    levels = {}
+    levels, commonest = {}, []
     for index, position in enumerate(source.categories):
         counts = profile.value_counts[index]
         if position not in declared and kind_of_values(counts, missing) == "number":
             _read_as_numbers(source, position)
-        if chosen := _choose_levels(table.key(position), counts, max_categories, notes):
-            levels[index] = chosen
+        if len(chosen := _choose_levels(table.key(position), counts, max_categories, notes)):
+            levels[index] = in_natural_order(chosen)["level"].to_list()
+            commonest.append(levels[index].index(chosen["level"][0]))
     if not source.numbers and not levels:
         raise ValueError(f"{table.title} has no column to learn from. {' '.join(notes)}")
 
@@ -94,7 +95,13 @@ def choose_recipe(
         )
     wide = needs.one_hot and sum(map(len, levels.values())) > _MAX_DENSE_LEVELS
     coding = TableCoding(
-        fill, offset, scale, list(levels.values()), needs.one_hot, table.sparse or wide
+        fill,
+        offset,
+        scale,
+        list(levels.values()),
+        needs.one_hot,
+        table.sparse or wide,
+        tuple(commonest),
     )
     recipe = Recipe(coding, list(levels), notes=notes)
     if profile.label_counts is not None:
@@ -109,20 +116,22 @@ def _read_as_numbers(source: TrainingTable, position: int) -> None:
             pass
 
 
-def _choose_levels(name: object, counts: pl.DataFrame, most: int, notes: list[str]) -> list[str]:
+def _choose_levels(name: object, counts: pl.DataFrame, most: int, notes: list[str]) -> pl.DataFrame:
+    """The levels to keep, commonest first. Empty cells are a level of their own."""
     levels = group_spellings(counts)
     values = levels.filter(pl.col("level") != "")
     if values.height >= _MIN_IDENTIFIERS and values["count"][0] == 1:
         notes.append(f"Left out {name!r}: no value repeats, so it looks like an identifier.")
-        return []
-    if levels.height > most:
-        levels = levels.filter(pl.col("count") > 1).head(most)
+        return levels.clear()
+    if values.height > most:
+        frequent = (pl.col("count") > 1) & (pl.int_range(pl.len()) < most)
+        levels = levels.filter(frequent | (pl.col("level") == ""))
         notes.append(
             f"Kept the {levels.height:,} commonest values of {name!r}; the others count as unseen "
             "(--max-categories)."
         )
     _note_lookalikes(name, levels["level"], notes)
-    return in_natural_order(levels)["level"].to_list()
+    return levels
 
 
 def _note_lookalikes(name: object, levels: pl.Series, notes: list[str]) -> None:
@@ -164,5 +173,5 @@ def _choose_labels(recipe: Recipe, name: object, counts: pl.DataFrame, dtype: pl
     elif dtype.is_integer() or dtype.is_float():
         spellings = spellings.cast(dtype if dtype.is_integer() else pl.Float64)
     recipe.labels, recipe.label_levels = spellings.to_list(), classes["level"].to_list()
-    recipe.notes.append(f"The classes of {name!r} are {listing(recipe.labels)}.")
+    recipe.notes.append(f"The classes are {listing(recipe.labels)}.")
     _note_lookalikes(name, classes["level"], recipe.notes)

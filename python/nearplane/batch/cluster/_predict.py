@@ -8,6 +8,7 @@ import pandas as pd
 from nearplane._types import Array, DataLike
 from nearplane.batch._model import TableModel
 from nearplane.batch.cluster._blocks import is_frame, shared, whole_rows
+from nearplane.batch.cluster._neighbors import ShardedNeighbors
 
 _METHODS = ("predict", "predict_proba", "decision_function")
 
@@ -17,7 +18,7 @@ def predict(model: Any, X: DataLike, method: str = "predict") -> Any:
 
     Parameters
     ----------
-    model : fitted estimator, TableModel, or the path of a model file
+    model : fitted estimator, TableModel, ShardedNeighbors, or the path of a model file
     X : Dask array or data frame of shape (n_samples, n_features)
     method : {"predict", "predict_proba", "decision_function"}, default="predict"
 
@@ -28,6 +29,8 @@ def predict(model: Any, X: DataLike, method: str = "predict") -> Any:
     """
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
+    if isinstance(model, ShardedNeighbors):
+        return getattr(model, method)(X)
     X, model = whole_rows(X), TableModel.of(model)
     no_rows = model.call(method, model.blank_row())
     if not isinstance(no_rows, np.ndarray):
