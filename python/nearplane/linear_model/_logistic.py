@@ -20,8 +20,8 @@ from nearplane.linear_model._base import LinearClassifier
 from nearplane.linear_model._logistic_inference import Information, is_separated, summarize_logistic
 from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns, typical_row
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
-from nearplane.linear_model._newton.loss import RowLoss, require_two_classes
-from nearplane.linear_model._newton.solve import precision_for, solve_logistic
+from nearplane.linear_model._newton.loss import RowLoss, RowSampler, require_two_classes
+from nearplane.linear_model._newton.solve import precision_for, solve, solve_logistic
 from nearplane.linear_model._summary import Summary
 
 # Receives `coef_` and `intercept_` as they stand after each iteration.
@@ -233,7 +233,9 @@ class LogisticRegression(LinearClassifier):
                     watcher(*to_model(coef))
 
             options = self._options(totals, lightest, watch)
-            result = solve_logistic(loss, penalty, self._starts(totals, to_model), options)
+            sampler = RowSampler(design, weights, penalty.l2)
+            minimise = solve if watcher else solve_logistic  # Dual ascent has no path to show.
+            result = minimise(loss, sampler, penalty, self._starts(totals, to_model), options)
             separated = penalty.absent and is_separated(loss, result, options)
             self._keep(result, to_model, classes, X.dtype, separated)
 

@@ -50,7 +50,7 @@ class DualProblem(NamedTuple):
 
 
 class LogisticProblem(NamedTuple):
-    """L2-penalised logistic regression; the fields are as in `DualProblem`, with one set of costs."""
+    """L2-penalised logistic regression; the fields are as in `DualProblem`."""
 
     labels: Codes
     n_classes: int

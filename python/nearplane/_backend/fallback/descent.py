@@ -1,4 +1,4 @@
-"""Coordinate descent: on an L1-penalised quadratic model, and on the duals of linear classifiers."""
+"""Coordinate descent on an L1-penalised quadratic model, and on the duals of classifiers."""
 
 import numpy as np
 

@@ -60,11 +60,10 @@ def solve(
 
 
 def solve_logistic(
-    loss: RowLoss, penalty: Penalty, starts: list[Doubles], options: Options
+    loss: RowLoss, sampler: RowSampler, penalty: Penalty, starts: list[Doubles], options: Options
 ) -> Result:
     """As `solve`, after dual coordinate ascent where that suits: L2 on wide, sparse rows."""
     design, n_scores = loss.design, starts[0].shape[1]
-    sampler = RowSampler(design, loss.weights, penalty.l2)
     wide = not (design.dense or forms_hessian(design, penalty, 1))
     if wide and penalty.l2 and not penalty.l1 and len(starts) == 1 and options.max_iter > 10:
         assert isinstance(design.rows, Csr)

@@ -1,0 +1,70 @@
+"""LinearSVC: fits to within 1e-4 of the best objective. scikit-learn-intelex has no such class."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.svm import LinearSVC as SklearnLinearSVC
+
+from benchmarks import margin_cases as cases
+from benchmarks.harness import Case, suite
+from nearplane.svm import LinearSVC
+
+# Where the dual solver ends in reasonable time.
+SUITS_DUAL = "dna", "reuters_r8", "sms_spam", "100 x 5", "150 x 4", "200 x 5000"
+WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
+
+
+def slacks_and_signs(y: Any, scores: Any) -> tuple[Any, Any]:
+    signs = np.where(y[:, None] == (np.arange(scores.shape[1]) if y.max() > 1 else 1), 1.0, -1.0)
+    return np.maximum(1 - signs * scores, 0), signs
+
+
+def squared_hinge(y: Any, scores: Any) -> tuple[float, Any]:
+    slacks, signs = slacks_and_signs(y, scores)
+    return np.vdot(slacks, slacks), -2 * signs * slacks
+
+
+def hinge(y: Any, scores: Any) -> tuple[float, Any]:
+    return slacks_and_signs(y, scores)[0].sum(), None
+
+
+def peer(tolerances: Any, **options: Any) -> Any:
+    make = partial(SklearnLinearSVC, max_iter=20_000, random_state=0, **options)
+    return cases.at_loosest(make, tolerances)
+
+
+def fit_case(family: str, name: str, load: Any) -> Case:
+    peers = {}
+    if name != "reuters_r8":  # Its primal solver is ten times slower there.
+        peers["primal"] = peer((1e-2, 1e-3, 1e-4, 1e-5, 1e-7), dual=False)
+    if name.startswith(SUITS_DUAL):
+        peers["dual"] = peer((1e-1, 1e-2, 1e-3, 1e-4), dual=True)
+    problem = partial(cases.Problem, load, squared_hinge, partial(LinearSVC, tol=1e-12))
+    plain = name in WITH_BASELINE
+    baseline = cases.numpy_fit(LinearSVC) if plain else None
+    return Case(family, name, problem, cases.check, cases.fit(LinearSVC), peers, baseline, plain)
+
+
+def variant_case(name: str, **options: Any) -> Case:
+    l1, ours = "penalty" in options, partial(LinearSVC, **options)
+    tight = partial(ours, tol=1e-12 if l1 else 1e-7, max_iter=100_000)
+    load = (cases.TUNED | cases.UNSEEN)[name]
+    problem = partial(cases.Problem, load, squared_hinge if l1 else hinge, tight, l1)
+    peers = {"scikit-learn": peer((1e-1, 1e-2, 1e-3, 1e-4, 1e-5), **options)}
+    family = "LinearSVC L1" if l1 else "LinearSVC hinge"
+    return Case(family, name, problem, cases.check, cases.fit(ours), peers, numba=False)
+
+
+test_speed = suite(
+    [
+        *(fit_case("LinearSVC fit", *item) for item in (cases.LARGE | cases.TUNED).items()),
+        *(fit_case("LinearSVC unseen", *item) for item in cases.UNSEEN.items()),
+        *(fit_case("LinearSVC shapes", *item) for item in cases.SHAPES.items()),
+        *(
+            variant_case(name, loss="hinge")
+            for name in ("spam", "dna", "letter", "htru2", "pendigits", "sms_spam")
+        ),
+        *(variant_case(name, penalty="l1") for name in ("spam", "htru2", "sms_spam")),
+    ]
+)

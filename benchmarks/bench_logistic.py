@@ -1,0 +1,95 @@
+"""Logistic regression: fits to within 1e-4 of the best objective, and prediction."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+from benchmarks import margin_cases as cases
+from benchmarks.harness import Case, suite
+from nearplane.linear_model import LogisticRegression
+
+TOLERANCES = 1e-3, 1e-4, 1e-5, 1e-6, 1e-8
+# Too many unknowns for newton-cholesky; those with two classes suit LIBLINEAR.
+WIDE = "usps", "reuters_r8", "sms_spam", "200 x 5000"
+SEVERAL_CLASSES = "letter", "dna", "usps", "reuters_r8", "pendigits", "covertype", "150 x 4"
+WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
+
+
+def log_loss(y: Any, scores: Any) -> tuple[float, Any]:
+    if scores.shape[1] == 1:
+        value = np.logaddexp(0, (1 - 2 * y) * scores[:, 0]).sum()
+        return value, expit(scores) - y[:, None]
+    logs, codes = log_softmax(scores, axis=1), np.eye(scores.shape[1])[y]
+    return -np.vdot(logs, codes), np.exp(logs) - codes
+
+
+def peer(package: str, **options: Any) -> Any:
+    return import_module(f"{package}.linear_model").LogisticRegression(max_iter=2000, **options)
+
+
+def solver(name: str, tolerances: Any = TOLERANCES, **options: Any) -> Any:
+    return cases.at_loosest(partial(peer, "sklearn", solver=name, **options), tolerances)
+
+
+def fit_case(family: str, name: str, load: Any) -> Case:
+    peers = {"lbfgs": solver("lbfgs"), "newton-cg": solver("newton-cg")}
+    if not name.startswith(WIDE):
+        peers["newton-cholesky"] = solver("newton-cholesky")
+    if not (name.startswith(SEVERAL_CLASSES) or name in cases.LARGE):
+        peers["liblinear"] = solver("liblinear", (1e-2, *TOLERANCES))
+    if not name.startswith(("reuters_r8", "sms_spam")):  # There it hands over to lbfgs.
+        peers["intelex"] = cases.at_loosest(partial(peer, "sklearnex"), TOLERANCES)
+    problem = partial(cases.Problem, load, log_loss, partial(LogisticRegression, tol=1e-10))
+    plain = name in WITH_BASELINE
+    baseline = cases.numpy_fit(LogisticRegression) if plain else None
+    ours = cases.fit(LogisticRegression)
+    return Case(family, name, problem, cases.check, ours, peers, baseline, numba=plain)
+
+
+def l1_case(name: str, load: Any, method: str) -> Case:
+    ours = partial(LogisticRegression, l1_ratio=1)
+    problem = partial(cases.Problem, load, log_loss, partial(ours, tol=1e-10), l1=True)
+    peers = {"scikit-learn": solver(method, (1e-2, 1e-3, 1e-4), l1_ratio=1, random_state=0)}
+    return Case("logistic L1", name, problem, cases.check, cases.fit(ours), peers, numba=False)
+
+
+def predict_case(name: str, method: str, n_rows: int, n_classes: int) -> Case:
+    def predict(make: Any) -> Any:
+        def prepare(data: Any) -> Any:
+            model, queries = make().fit(data[0][:2000], data[1][:2000]), data[0][:n_rows]
+            call = getattr(model, method)
+            return lambda: (model, call(queries))
+
+        return prepare
+
+    def check(data: Any, answer: Any) -> None:
+        model, found = answer
+        scores = data[0][:n_rows] @ model.coef_.T + model.intercept_
+        expected = softmax(scores if n_classes > 2 else scores * [0, 1], axis=1)
+        assert np.allclose(found, expected.argmax(axis=1) if method == "predict" else expected)
+
+    load = partial(cases.generated, max(n_rows, 2000), 20, n_classes)
+    peers = {"scikit-learn": predict(partial(peer, "sklearn"))}
+    ours = predict(LogisticRegression)
+    return Case("logistic prediction", f"{method}, {name}", load, check, ours, peers, numba=False)
+
+
+test_speed = suite(
+    [
+        *(fit_case("logistic fit", *item) for item in (cases.LARGE | cases.TUNED).items()),
+        *(fit_case("logistic unseen", *item) for item in cases.UNSEEN.items()),
+        *(fit_case("logistic shapes", *item) for item in cases.SHAPES.items()),
+        l1_case("spam", cases.TUNED["spam"], "liblinear"),
+        l1_case("htru2", cases.UNSEEN["htru2"], "liblinear"),
+        l1_case("sms_spam", cases.UNSEEN["sms_spam"], "liblinear"),
+        l1_case("dna", cases.TUNED["dna"], "saga"),
+        predict_case("one row", "predict", 1, 2),
+        predict_case("one row", "predict_proba", 1, 2),
+        predict_case("one row, 10 classes", "predict_proba", 1, 10),
+        predict_case("1M rows", "predict_proba", 1_000_000, 2),
+        predict_case("200k rows, 10 classes", "predict_proba", 200_000, 10),
+    ]
+)
