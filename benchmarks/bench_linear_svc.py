@@ -30,13 +30,13 @@ def hinge(y: Any, scores: Any) -> tuple[float, Any]:
 
 
 def peer(tolerances: Any, **options: Any) -> Any:
-    make = partial(SklearnLinearSVC, max_iter=20_000, random_state=0, **options)
+    make = partial(SklearnLinearSVC, max_iter=5000, random_state=0, **options)
     return cases.at_loosest(make, tolerances)
 
 
 def fit_case(family: str, name: str, load: Any) -> Case:
     peers = {}
-    if name != "reuters_r8":  # Its primal solver is ten times slower there.
+    if name not in ("reuters_r8", "200 x 5000"):  # Its primal solver is ten times slower there.
         peers["primal"] = peer((1e-2, 1e-3, 1e-4, 1e-5, 1e-7), dual=False)
     if name.startswith(SUITS_DUAL):
         peers["dual"] = peer((1e-1, 1e-2, 1e-3, 1e-4), dual=True)

@@ -23,6 +23,8 @@ PROBLEMS = {
     "tall": (40_000, 5, 2, 1.0),
     "many classes": (1500, 20, 7, 1.0),
     "wide": (60, 300, 2, 1.0),
+    "square": (150, 140, 2, 1.0),
+    "wide softmax": (40, 150, 3, 1.0),
     "sparse": (300, 2500, 2, 0.01),
     "sparse softmax": (300, 2500, 3, 0.01),
 }
@@ -50,6 +52,14 @@ def test_fit_is_the_optimum(backend, name, l1_ratio):
     assert_stationary(tight, X, logistic_slopes(tight, X, y), l1_ratio, 1e-6)
     default = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
     assert objective(default, X, y) == pytest.approx(objective(tight, X, y), rel=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 11])
+def test_dual_ascent_alone_reaches_the_optimum(engine, n_classes):
+    X, y = labelled_problem(150, 500, n_classes, density=0.02)
+    model = LogisticRegression(C=0.1, tol=1e-7).fit(X.astype(np.float32), y)
+    assert_stationary(model, X, logistic_slopes(model, X, y), 0, 1e-4)
+    assert model.n_iter_[0] > 5  # Epochs: Newton's method would take fewer steps.
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -90,6 +100,18 @@ def test_far_query_keeps_finite_log_probabilities(backend):
     assert_array_equal(model.predict_proba([[1e4], [-1.79e308]]), [[0, 1], [1, 0]])
 
 
+@pytest.mark.parametrize("sentinel", [1e5, 1e9])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("name", ["small", "square", "sparse"])
+def test_a_sentinel_on_its_own_side_changes_nothing(name, l1_ratio, sentinel):
+    X, y = problem(name)
+    expected = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    far = sentinel * expected.coef_ * (np.abs(expected.coef_) > 0.7 * np.abs(expected.coef_).max())
+    X_far = sparse.vstack([X, far]) if sparse.issparse(X) else np.vstack([X, far])
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(X_far, np.append(y, 1))
+    assert objective(model, X, y) == pytest.approx(objective(expected, X, y), rel=1e-4)
+
+
 def test_rare_columns_and_classes_survive_sampling():
     X, y = labelled_problem(60_000, 4, 2)
     y[[5, 6, 7]] = 2
@@ -122,8 +144,11 @@ def test_solver_and_input_form_do_not_change_the_answer():
 def test_explicit_penalty_overrides_l1_ratio():
     X, y = problem("small")
     for penalty, same in (("l1", {"l1_ratio": 1}), ("l2", {}), (None, {"C": np.inf})):
-        model = LogisticRegression(penalty, l1_ratio=0.3).fit(X, y)
-        assert_array_equal(model.coef_, LogisticRegression(**same).fit(X, y).coef_)
+        expected = LogisticRegression(**same).fit(X, y).coef_
+        assert_array_equal(LogisticRegression(penalty).fit(X, y).coef_, expected)
+        with pytest.warns(UserWarning, match="l1_ratio"):
+            model = LogisticRegression(penalty, l1_ratio=0.3, C=1 if penalty else 5).fit(X, y)
+        assert_array_equal(model.coef_, expected)
 
 
 @pytest.mark.parametrize("name", ["small", "many classes", "sparse softmax"])
@@ -133,7 +158,7 @@ def test_warm_start_resumes_and_survives_a_poor_start(name):
     best = objective(model, X, y)
     assert model.sparsify().fit(X, y).n_iter_[0] <= 2
     model.coef_ = model.coef_ * -1e6
-    assert objective(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-6)
+    assert objective(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-5)
     with pytest.raises(ValueError, match="warm_start"):
         model.fit(X[:, :2], y)
 

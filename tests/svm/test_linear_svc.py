@@ -52,7 +52,8 @@ def test_squared_hinge_fit_is_the_optimum(backend, name, penalty, fit_intercept)
 
 
 @pytest.mark.parametrize(
-    ("shape", "density"), [((200, 6), 1), ((800, 20), 1), ((60, 300), 1), ((300, 2500), 0.01)]
+    ("shape", "density"),
+    [((200, 6), 1), ((4000, 3), 1), ((150, 140), 1), ((60, 300), 1), ((300, 2500), 0.01)],
 )
 def test_hinge_fit_matches_libsvm(engine, shape, density):
     X, y = labelled_problem(*shape, 2, density=density)
@@ -72,6 +73,14 @@ def test_hinge_on_unscaled_columns(backend):
     X, y, _ = base_problem()
     model = LinearSVC(loss="hinge").fit(X * 1e5, y)
     assert objective(model, X * 1e5, y) == pytest.approx(44.886, abs=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(100, 1100), (500, 1100)])
+def test_nearly_hard_margin_converges(shape):
+    X, y = labelled_problem(*shape, 2)
+    model = LinearSVC(C=100).fit(X, y)
+    assert_stationary(model, X, squared_hinge_slopes(model, X, y), 0, 1e-2)
+    assert model.n_iter_ < 100
 
 
 def test_wide_fit_with_one_huge_column_is_the_optimum():

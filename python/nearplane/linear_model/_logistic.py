@@ -211,6 +211,7 @@ class LogisticRegression(LinearClassifier):
         self, X: DataLike, y: DataLike, sample_weight: DataLike, watcher: Watcher | None
     ) -> None:
         penalty = self._penalty()
+        self._warn_of_overridden_values()
         X = check_features(self, X, reset=True)
         classes, labels = encode_labels(y, X.shape[0])
         weights = check_sample_weight(sample_weight, len(labels))
@@ -246,6 +247,18 @@ class LogisticRegression(LinearClassifier):
         strength = 0.0 if self.penalty is None else 1 / float(self.C)
         return Penalty(strength * ratio, strength * (1 - ratio), bool(self.fit_intercept))
 
+    def _warn_of_overridden_values(self) -> None:
+        if self.penalty is None and self.C not in (1, np.inf):
+            message = "Setting penalty=None will ignore the C and l1_ratio parameters."
+        elif self.penalty in ("l1", "l2") and self.l1_ratio not in (None, 0, self.penalty == "l1"):
+            message = (
+                "l1_ratio parameter is only used when penalty is 'elasticnet'. "
+                f"Got (penalty={self.penalty}), which overrides l1_ratio={self.l1_ratio}."
+            )
+        else:
+            return
+        warnings.warn(message, UserWarning, stacklevel=5)
+
     def _options(
         self, totals: Doubles, lightest: float, watch: Callable[[Doubles], None]
     ) -> Options:
@@ -261,7 +274,7 @@ class LogisticRegression(LinearClassifier):
         """Return the best constant model, and the previous one if that is wanted."""
         n_scores = 1 if len(totals) == 2 else len(totals)
         constant = np.zeros((len(to_model.offset) + 1, n_scores))
-        if self.fit_intercept:
+        if self.fit_intercept and self.max_iter:
             logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
             constant[-1] = logs[1] - logs[0] if n_scores == 1 else logs - logs.mean()
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -297,8 +310,9 @@ class LogisticRegression(LinearClassifier):
             )
         elif not result.converged:
             message = (
-                f"LogisticRegression failed to converge after {result.n_iter} iteration(s). "
-                "Increase max_iter or tol, or lower C."
+                f"LogisticRegression with solver={self.solver} failed to converge after "
+                f"{result.n_iter} iteration(s). Increase the number of iterations (max_iter), "
+                "raise tol or lower C."
             )
         else:
             return

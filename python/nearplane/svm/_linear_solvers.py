@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.loss import DualProblem, Loss
@@ -13,14 +12,14 @@ from nearplane._types import Codes, Doubles
 from nearplane.linear_model._newton.design import Design
 from nearplane.linear_model._newton.driver import Options, Penalty
 from nearplane.linear_model._newton.loss import RowLoss, RowSampler
-from nearplane.linear_model._newton.solve import forms_hessian, precision_for, solve
+from nearplane.linear_model._newton.solve import forms_hessian, is_squat, precision_for, solve
 from nearplane.svm._interior_point import solve_low_rank_dual
 
 # The interior-point method factorises a matrix of this side at each of some 20 steps.
 _MAX_RANK = 2000
 _MAX_FACTOR_VALUES = 1 << 28
 # Descent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
-_EPOCHS_BEFORE_NEWTON = 60
+_EPOCHS_BEFORE_NEWTON = 400
 # A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
 _EPOCHS_OF_WARM_UP = 5
 _MAX_SMOOTH_STEPS = 50
@@ -74,10 +73,10 @@ def solve_squared_hinge(
     sampler = RowSampler(design, problems.weights, penalty.l2)
     precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
-    if not (watch or penalty.l1):
-        if not forms_hessian(design, penalty, 1):
+    if not (watch or penalty.l1 or design.n_columns <= 100 or is_squat(design, penalty)):
+        if not (design.dense or forms_hessian(design, penalty, 1)):
             planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
-        elif design.n_columns > 100 and design.n_rows < 100 * design.n_columns:
+        elif design.n_rows < 100 * design.n_columns:
             planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
     for k, plane in enumerate(planes):
         if plane.converged:
@@ -98,7 +97,11 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     design, count = problems.design, len(problems.positives)
     rank = min(design.n_rows, design.n_columns)
     narrow = forms_hessian(design, problems.penalty, 1)
-    if design.n_rows * rank < 10_000 or (narrow and design.n_rows < 150 * rank):
+    if (
+        design.n_rows * rank < 10_000
+        or (narrow and design.n_rows < 150 * rank)
+        or is_squat(design, problems.penalty)
+    ):
         planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
     elif narrow:
         sampler = RowSampler(design, problems.weights, problems.penalty.l2)
@@ -110,11 +113,9 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
         # As long as the interior-point method would take, from rough times in nanoseconds a row.
         epochs = 10 * (100 + 2 * rank + rank**2 / 50) / (15 + design.row_size / 2)
         planes = _descend(problems, False, min(int(epochs), problems.max_iter // 2))
-    factor = None
     for k, plane in enumerate(planes):
         if not plane.converged and plane.n_iter < problems.max_iter:
-            factor = _factor(design) if factor is None else factor
-            plane = _follow_central_path(problems, k, factor, plane.n_iter)
+            plane = _follow_central_path(problems, k, plane.n_iter)
         yield plane
 
 
@@ -129,7 +130,7 @@ def _sharpen(problems: OneVsRest, k: int, sampler: RowSampler) -> Plane:
             max(problems.tol / 4, width**2 / 100),
             min(_MAX_SMOOTH_STEPS, problems.max_iter) - n_iter,
         )
-        result = solve(loss, sampler, problems.penalty, starts, options)
+        result = solve(loss, sampler, problems.penalty, starts, replace(options, patience=2))
         # The solution is piecewise linear in the width.
         starts = [result.coef, result.coef + (result.coef - coef) / 4]
         coef, n_iter = result.coef, n_iter + result.n_iter
@@ -159,21 +160,12 @@ def _descend(problems: OneVsRest, squared: bool, max_epochs: int) -> list[Plane]
     ]
 
 
-def _factor(design: Design) -> Doubles:
-    """Return a matrix with no more columns than rows, and the inner products of the rows of X."""
-    if design.n_columns <= design.n_rows + 1:
-        return design.take(slice(None))[:, :-1]
-    rows = design.X - design.shift if design.dense else design.X.astype(np.float64)
-    blocks = (rows @ rows[begin : begin + 64].T for begin in range(0, design.n_rows, 64))
-    kernel = np.hstack([block if design.dense else block.toarray() for block in blocks])
-    lower, pivots, rank, _ = dpstrf(kernel, lower=True)
-    return np.tril(lower)[np.argsort(pivots), : max(rank, 1)]
-
-
-def _follow_central_path(problems: OneVsRest, k: int, factor: Doubles, spent: int) -> Plane:
+def _follow_central_path(problems: OneVsRest, k: int, spent: int) -> Plane:
     design, costs = problems.design, problems.costs_of(k)
     signs = np.where(problems.labels == problems.positives[k], 1.0, -1.0)
     rows = slice(None) if costs.all() else np.flatnonzero(costs)
+    wide = design.n_columns > design.n_rows + 1
+    factor = design.row_space.factor if wide else design.take(slice(None))[:, :-1]
     solution = solve_low_rank_dual(
         factor[rows],
         signs[rows],
@@ -183,10 +175,7 @@ def _follow_central_path(problems: OneVsRest, k: int, factor: Doubles, spent: in
         fit_intercept=problems.penalty.fit_intercept,
         max_iter=problems.max_iter - spent,
     )
-    weights = solution.coef
-    if design.n_columns > design.n_rows + 1:
-        multipliers = np.zeros((1, design.n_rows))
-        multipliers[0, rows] = signs[rows] * solution.alpha
-        weights = design.column_sums(multipliers, None, squared=False)[:-1, 0]
-    coef = np.append(weights, solution.intercept)
+    coef = np.append(solution.coef, solution.intercept)
+    if wide:
+        coef = design.from_row_space(coef[:, None])[:, 0]
     return Plane(coef, spent + solution.n_iter, solution.converged)

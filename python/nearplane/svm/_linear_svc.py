@@ -156,7 +156,7 @@ class LinearSVC(LinearClassifier):
         if self.penalty == "l1" and self.loss == "hinge":
             raise ValueError(
                 "Unsupported set of arguments: The combination of penalty='l1' and loss='hinge' "
-                "is not supported. Use loss='squared_hinge' or penalty='l2'."
+                f"is not supported (dual={self.dual}). Use loss='squared_hinge' or penalty='l2'."
             )
         X, kept = drop_empty_columns(check_features(self, X, reset=True))
         classes, labels = encode_labels(y, X.shape[0])

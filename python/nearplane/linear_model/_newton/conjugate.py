@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from nearplane._backend import get_backend
+from nearplane._backend.contract.loss import Loss
 from nearplane._types import Doubles, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
@@ -39,8 +40,13 @@ class ConjugateSteps(DampedSteps):
         self._block_budget = max(10.0 * design.n_columns, 1000.0)
         self._blocks: list[Cholesky] = []
         self._products_since_blocks = 8
+        self._roughness = 1.0
 
     def review(self, length: float, slow: bool) -> None:
+        if self._loss.kind == Loss.SQUARED_HINGE:
+            # Near a hard margin, slacks are so small that a rough step scrambles their signs.
+            self._roughness = max(self._roughness / 10, 1e-8) if length < 0.7 else self._roughness
+            return
         super().review(length, slow)
         if length < 0.2 or slow:
             self._budget *= 2
@@ -50,7 +56,9 @@ class ConjugateSteps(DampedSteps):
         curvatures = loss.curvatures(point.state)
         damping = np.reshape(self._damping(curvatures), (-1, 1))
         small = loss.design.n_rows * loss.design.row_size < 20_000
-        rows, weights = loss.sample(curvatures, self._sampler, np.inf if small else self._budget)
+        # A hinge has few rows with any curvature, and each of them matters.
+        exact = small or loss.kind == Loss.SQUARED_HINGE
+        rows, weights = loss.sample(curvatures, self._sampler, np.inf if exact else self._budget)
         price = self._price_of_blocks(len(weights if rows is None else rows), len(curvatures))
         if self._products_since_blocks >= price:
             self._blocks = [self._block(curvature, damping[:, 0]) for curvature in curvatures]
@@ -74,7 +82,7 @@ class ConjugateSteps(DampedSteps):
         precondition = (
             self._solve_blocks if self._blocks else self._diagonal(curvatures, rows, damping)
         )
-        step = _solve(product, precondition, -point.gradient, 2 * target, settled)
+        step = _solve(product, precondition, -point.gradient, self._roughness, 2 * target, settled)
         return step, -float(np.vdot(point.gradient, step)) / 2
 
     def _price_of_blocks(self, n_sampled: int, n_scores: int) -> float:
@@ -130,6 +138,7 @@ def _solve(
     product: Operator,
     precondition: Operator,
     residual: Doubles,
+    roughness: float,
     negligible: float,
     settled: Callable[[Doubles, float], bool],
 ) -> Doubles:
@@ -148,12 +157,12 @@ def _solve(
         daxpy(image.ravel(), residual.ravel(), a=-length)
         gain = length * size
         total += gain
-        slowing = count * gain < _LEAST_GAIN * total
+        slowing = count * gain < _LEAST_GAIN * roughness * total
         if slowing and total > negligible:
             break
         fresh = precondition(residual)
         previous, size = size, float(np.vdot(residual, fresh))
-        if size < 1e-4 * first_size and total > negligible:
+        if size < 1e-4 * roughness * first_size and total > negligible:
             break
         if slowing and settled(residual, size / first_size):
             break

@@ -10,6 +10,7 @@ from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Csr, as_rows
 from nearplane._types import Doubles, Features, Floats, Indices
 from nearplane.linear_model._newton.cholesky import require_representable
+from nearplane.linear_model._newton.row_space import RowSpace
 
 _PROBE_ROWS = 31
 
@@ -50,7 +51,8 @@ class Design:
     def dual_scales(self, fit_intercept: bool) -> tuple[Doubles, float]:
         """Return the rows' squared norms, and the one that dual methods give the intercept."""
         norms = self.row_norms(np.append(np.ones(self.n_columns - 1), 0))
-        return norms, float(norms.mean() / 10 or 1.0) * fit_intercept
+        typical = np.median(norms[:: len(norms) // 100 + 1]) or norms.mean() or 1.0
+        return norms, float(typical) / 8 * fit_intercept
 
     def subset(self, rows: Indices) -> "Design":
         return Design(self.X[rows], self.shift, self.threads)
@@ -61,6 +63,16 @@ class Design:
         taken = np.ones((len(part), self.n_columns))
         np.subtract(part, self.shift, out=taken[:, :-1])
         return taken
+
+    @cached_property
+    def row_space(self) -> RowSpace:
+        return RowSpace(self.X, self.shift)
+
+    def from_row_space(self, coef: Doubles) -> Doubles:
+        """Turn coefficients for `row_space.factor` and an intercept into coefficients of Z."""
+        result = self.column_sums(self.row_space.multipliers(coef[:-1]), None, squared=False)
+        result[-1] = coef[-1]
+        return result
 
     @cached_property
     def columns(self) -> Csr:

@@ -66,6 +66,8 @@ class Options:
     low_enough: float = -math.inf
     # Receives the coefficients after each iteration.
     watch: Callable[[Doubles], None] = lambda coef: None
+    # How far below `precision` to go on while the objective falls beyond the last step.
+    patience: float = 1e-5
 
 
 class Result(NamedTuple):
@@ -127,21 +129,36 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
         step = steps.find(point, target)
         decrement = objective.decrement(point, step)
         require_representable(decrement + point.value)
+        final = None
         if abs(decrement) <= 2 * target or previous / 2 < decrement < _NOISE * point.value:
-            last = objective.at(point.coef + step)
-            point = last if last.value <= point.value + max(target, _NOISE * point.value) else point
-            finished = True
+            final = _last_step(objective, point, step, decrement, options.patience * target)
+        if final:
+            point, finished = final, True
         else:
             point, length = _search_line(objective, point, step, decrement)
             steps.review(length, previous / 4 < decrement < 1e-3 * point.value)
             # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
-            stalled = not length and abs(decrement) < 1e-8 * point.value
+            stalled = not length and abs(decrement) < max(1e-8 * point.value, 2 * target)
             finished = stalled or point.value < options.low_enough
         options.watch(point.coef)
         if finished:
             return Result(point.coef, n_iter, True, point.value, step, steps.hessian)
         previous = decrement
     return Result(point.coef, options.max_iter, False, point.value)
+
+
+def _last_step(
+    objective: Objective, start: Point, step: Doubles, decrement: float, least: float
+) -> Point | None:
+    """Return where to end, or None if the objective is still falling at the end of `step`.
+
+    An outlier on its own side makes the model stiff and its promise small, until it is further
+    out: then the other rows get their say.
+    """
+    point, noise = objective.at(start.coef + step), _NOISE * start.value
+    if decrement > max(least, noise) and objective.slope(point, step) < -0.15 * decrement:
+        return None
+    return point if point.value <= start.value + max(decrement, 10 * noise) else start
 
 
 def _search_line(

@@ -1,10 +1,11 @@
 """Newton steps under an L1 penalty: coordinate descent on the quadratic model."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.loss import QuadraticModel
-from nearplane._types import Doubles, Indices
+from nearplane._types import Doubles, Features, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
 from nearplane.linear_model._newton.design import dense_as_csr
@@ -13,6 +14,9 @@ from nearplane.linear_model._newton.loss import RowLoss, RowSampler
 
 _MAX_ROUNDS = 20
 _MAX_SWEEPS = 300
+# Descent that needs more sweeps than this is left for the Hessian of the working set, if it fits.
+_PATIENT_SWEEPS = 60
+_MAX_WORKING_SET = 1500
 
 
 def _per_feature(strength: float, n_columns: int) -> Doubles:
@@ -28,8 +32,8 @@ def _movable(coef: Doubles, gradient: Doubles, l1: Doubles) -> Indices:
 
 def _descend(
     model: QuadraticModel, order: Indices, coef: Doubles, least_gain: float, max_sweeps: int
-) -> float:
-    """Sweep until one gains `least_gain` of the average so far; return the whole gain."""
+) -> tuple[float, bool]:
+    """Sweep until one gains `least_gain` of the average; return the whole gain and if one did."""
     sweep, shuffle = get_backend().loss.sweep_l1, np.random.default_rng(0).shuffle
     scores = np.zeros((coef.shape[1] + 1, len(model.weights)))
     total, active = 0.0, order
@@ -38,11 +42,11 @@ def _descend(
         total += gain
         slowing = count * gain <= least_gain * total
         if slowing and len(active) == len(order):
-            break
+            return total, True
         # Most candidates stay at zero, so they get only an occasional look.
         active = order if slowing else order[coef.ravel()[order] != 0]
         shuffle(active)
-    return total
+    return total, False
 
 
 class CoordinateSteps(DampedSteps):
@@ -72,8 +76,25 @@ class CoordinateSteps(DampedSteps):
         gradient = point.gradient - l2[:, None] * coef
         probabilities = point.state if loss.softmax else None
         model = QuadraticModel(design.columns, weights, probabilities, gradient, self._l1, l2)
-        gain = _descend(model, self._working_set(point), coef, self._least_gain, _MAX_SWEEPS)
+        order = self._working_set(point)
+        fits = 0 < len(order) <= _MAX_WORKING_SET
+        sweeps = _PATIENT_SWEEPS if fits else _MAX_SWEEPS
+        gain, done = _descend(model, order, coef, self._least_gain, sweeps)
+        # Descent can also crawl so slowly that it seems to have arrived.
+        if fits and (not done or (gain <= target and not self._looks_optimal(point, order))):
+            hessian = _working_hessian(model, order, design.dense)
+            values, l1 = coef.ravel()[order], self._l1[order // coef.shape[1]]
+            slopes = point.gradient.ravel()[order] + hessian @ (values - point.coef.ravel()[order])
+            gain += minimise_quadratic(hessian, slopes, l1, values)
+            coef.ravel()[order] = values
         return coef - point.coef, gain
+
+    def _looks_optimal(self, point: Point, order: Indices) -> bool:
+        """Whether the gradient balances the L1 penalty to within a few per cent of it."""
+        values, slopes = point.coef.ravel()[order], point.gradient.ravel()[order]
+        l1 = self._l1[order // point.coef.shape[1]]
+        excess = np.where(values, np.abs(slopes + l1 * np.sign(values)), np.abs(slopes) - l1)
+        return bool(excess.max() <= 0.05 * self._l1[0])
 
     def _working_set(self, point: Point) -> Indices:
         """Let the support at most double, so that early, poor models stay cheap."""
@@ -87,26 +108,50 @@ class CoordinateSteps(DampedSteps):
         return order[np.argsort(-promise, kind="stable")[:size]]
 
 
-def minimise_quadratic(hessian: Doubles, point: Point, strength: float) -> Doubles:
-    """Return the step for a Hessian that is given.
+def _working_hessian(model: QuadraticModel, order: Indices, dense: bool) -> Doubles:
+    """Return the model's Hessian with respect to the flat positions in `order`."""
+    features, classes = np.divmod(order, model.gradient.shape[1])
+    matrix = csr_array(model.columns[:3], shape=(len(model.l1), len(model.weights)))
+    matrix = matrix[features].tocsc()
+    hessian, step = np.diag(model.l2[features]), (1 << 19) // len(order)
+
+    def product(left: Features, right: Features) -> Doubles:
+        return left @ right.T if dense else (left @ right.T).toarray()
+
+    for begin in range(0, len(model.weights), step):
+        rows = slice(begin, begin + step)
+        block = (matrix[:, rows].toarray() if dense else matrix[:, rows]) * np.sqrt(
+            model.weights[rows]
+        )
+        if model.probabilities is None:
+            hessian += product(block, block)
+        else:
+            scaled = block * model.probabilities[classes, rows]
+            hessian += product(scaled, block) * (classes == classes[:, None]) - product(
+                scaled, scaled
+            )
+    return hessian
+
+
+def minimise_quadratic(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: Doubles) -> float:
+    """Move the flat `coef`, where the smooth part has `gradient`, to the minimum; return the gain.
 
     Coordinate descent finds the signs, and a linear system then the values, which descent alone
     would take very long over when columns are correlated.
     """
-    size, start = len(hessian), point.coef.ravel()
-    l1 = np.repeat(_per_feature(strength, len(point.coef)), point.coef.shape[1])
+    size, gradient, total = len(hessian), gradient.copy(), 0.0
     # Any design whose Gram matrix is the Hessian has the same quadratic model.
     columns = dense_as_csr(Cholesky(hessian).lower())
-    coef, gradient, total = start.copy(), point.gradient.ravel(), 0.0
-    for _ in range(_MAX_ROUNDS):
-        model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
-        gain = _descend(model, _movable(coef, gradient, l1), coef[:, None], 0.03, 6 + size // 8)
-        gradient = point.gradient.ravel() + hessian @ (coef - start)
+    model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
+    for _round in range(_MAX_ROUNDS):
+        start, sweeps = coef.copy(), min(6 + size // 8, 50)
+        gain, _ = _descend(model, _movable(coef, gradient, l1), coef[:, None], 0.03, sweeps)
+        gradient += hessian @ (coef - start)
         gain += _solve_with_signs(hessian, gradient, l1, coef)
         total += gain
         if gain <= 1e-3 * total or not np.any((np.abs(gradient) > l1) & (coef == 0)):
             break
-    return (coef - start).reshape(point.coef.shape)
+    return total
 
 
 def _solve_with_signs(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: Doubles) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Csr
-from nearplane._backend.contract.loss import LogisticProblem
+from nearplane._backend.contract.loss import LogisticProblem, Loss
 from nearplane._types import Doubles
 from nearplane.linear_model._newton.conjugate import ConjugateSteps
 from nearplane.linear_model._newton.design import Design
@@ -26,6 +26,8 @@ from nearplane.linear_model._newton.steps import FactorisedSteps
 # Unknowns up to which an unpenalised fit forms the Hessian, and so has standard errors.
 MAX_UNPENALISED_BINARY = 1000
 MAX_UNPENALISED_SOFTMAX = 250
+# The largest side of a matrix that is worth factorising at every step.
+_MAX_RANK = 1000
 # A fit on every so many rows gives a large problem its start.
 _STRIDE = 17
 # Ascent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
@@ -45,17 +47,18 @@ def solve(
     options: Options,
 ) -> Result:
     """Minimise from the best of `starts`."""
-    cold = not any(start[:-1].any() for start in starts)
-    objective = Objective(loss.evaluate, penalty)
-    if cold and options.max_iter > 10 and _is_tall(loss.design, starts[0].size):
-        point = _start_from_subsample(loss, objective, starts[0], options)
-    else:
-        point = best_start(objective, starts)
+    objective, point = Objective(loss.evaluate, penalty), None
+    if options.max_iter > 10 and len(starts) == 1 and not starts[0][:-1].any():
+        if _is_tall(loss.design, starts[0].size):
+            point = _start_from_subsample(loss, objective, starts[0])
+        elif is_squat(loss.design, penalty):
+            point = _start_in_row_space(loss, objective, starts[0], options)
+    point = point or best_start(objective, starts)
     steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1])
     if penalty.absent and not isinstance(steps, FactorisedSteps):
         # This fit has no standard errors to be exact for, and with few rows no optimum either.
         slack = 1e3 if loss.design.n_columns < loss.design.n_rows else 5e4
-        options = replace(options, precision=options.precision * slack)
+        options = replace(options, precision=options.precision * slack, patience=2)
     return minimise(objective, steps, point, options)
 
 
@@ -90,12 +93,18 @@ def forms_hessian(design: Design, penalty: Penalty, n_scores: int) -> bool:
         return size <= (MAX_UNPENALISED_BINARY if n_scores == 1 else MAX_UNPENALISED_SOFTMAX)
     if n_scores > 1 and not penalty.l1:
         return size <= 100 and size * design.n_rows <= 50_000
-    return size <= 100 or size <= min(600 if penalty.l1 else 400, design.n_rows / 4)
+    return size <= (200 if penalty.l1 else 100) or size <= min(
+        600 if penalty.l1 else 400, design.n_rows / 4
+    )
 
 
 def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> Steps:
     design = loss.design
-    if not forms_hessian(design, penalty, n_scores):
+    # Near a hard margin, rough steps keep changing which rows are inside it and never settle.
+    hinged = (
+        loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= _MAX_RANK + 1
+    )
+    if not (hinged or forms_hessian(design, penalty, n_scores)):
         if penalty.l1:
             return CoordinateSteps(loss, sampler, penalty)
         return ConjugateSteps(loss, sampler, penalty, n_scores)
@@ -113,26 +122,45 @@ def _is_tall(design: Design, n_unknowns: int) -> bool:
     return design.n_rows >= _STRIDE * max(20 * n_unknowns, 2000)
 
 
-def _start_from_subsample(
+def is_squat(design: Design, penalty: Penalty) -> bool:
+    """Whether the problem is best solved in the span of its few, dense rows."""
+    few_rows = design.n_rows <= min(_MAX_RANK, design.n_columns / 3) and design.n_columns > 100
+    return few_rows and design.dense and penalty.l2 > 0 and not penalty.l1
+
+
+def _start_in_row_space(
     loss: RowLoss, objective: Objective, start: Doubles, options: Options
-) -> Point:
+) -> Point | None:
+    """Solve a problem of one column a row. Inner products lose digits, so it is only a start."""
+    factor, penalty = loss.design.row_space.factor, objective.penalty
+    design = Design(factor, np.zeros(factor.shape[1]), loss.design.threads)
+    sampler = RowSampler(design, loss.weights, penalty.l2)
+    quiet = Options(options.precision, options.max_iter)
+    result = solve(
+        replace(loss, design=design), sampler, penalty, [start[-design.n_columns :]], quiet
+    )
+    point = objective.at(loss.design.from_row_space(result.coef))
+    return point if point.value < 2 * result.value else None
+
+
+def _start_from_subsample(loss: RowLoss, objective: Objective, start: Doubles) -> Point | None:
     """Take the first, rough steps on a few rows, where they are cheap."""
     design, penalty = loss.design, objective.penalty
     rows = np.arange(0, design.n_rows, _STRIDE)
     weights = None if loss.weights is None else loss.weights[rows]
     if weights is not None and not weights.any():
-        return objective.at(start)
+        return None
     part = design.subset(rows)
     part_loss = replace(loss, design=part, labels=loss.labels[rows], weights=weights)
     part_penalty = penalty._replace(l1=penalty.l1 / 4, l2=penalty.l2 / 4)
     part_objective = Objective(part_loss.evaluate, part_penalty)
     sampler = RowSampler(part, weights, part_penalty.l2)
     steps = _choose_steps(part_loss, sampler, part_penalty, start.shape[1])
-    rough = Options(precision=5e-3, max_iter=6)
+    rough = Options(precision=5e-3, max_iter=6, patience=2)
     result = minimise(part_objective, steps, part_objective.at(start), rough)
     # Outliers and rare columns show as a struggle here, or as a poor fit to the other rows.
     if result.converged:
         point = objective.at(result.coef)
         if point.value < 1.5 * _STRIDE * result.value:
             return point
-    return objective.at(start)
+    return None

@@ -41,7 +41,10 @@ class FactorisedSteps(Steps):
         if n_scores > 1:
             self._hold_class_sums(hessian, n_scores)
         if self._penalty.l1:
-            return minimise_quadratic(hessian, point, self._penalty.l1)
+            coef, l1 = point.coef.copy(), np.full(len(hessian), self._penalty.l1)
+            l1[-n_scores:] = 0
+            minimise_quadratic(hessian, point.gradient.ravel(), l1, coef.ravel())
+            return coef - point.coef
         step = Cholesky(hessian).solve(-point.gradient.ravel()).reshape(point.coef.shape)
         if (
             self._penalty.absent
