@@ -40,6 +40,7 @@ def test_random_problems_meet_the_optimality_conditions(seed):
         signs = np.where(np.argsort(np.argsort(targets)) < n_rows * 0.4, -1.0, 1.0)
         linear = -np.ones(n_rows)
     F = F * 10.0 ** rng.integers(-2, 5, rank) + rng.choice([0, 1000])
+    F = np.column_stack([F, np.full(n_rows, 0.137)]) if seed % 5 == 0 else F
     upper = 10.0 ** rng.integers(-3, 4) * rng.integers(1, 3, len(signs))
     solution = solve_low_rank_dual(F, signs, linear, upper, n_threads=2)
     assert_optimal(F, signs, linear, upper, solution)

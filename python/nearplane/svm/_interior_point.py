@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import svd
 
 from nearplane._threads import single_threaded_blas
-from nearplane._types import Doubles, Floats, Indices
+from nearplane._types import Array, Doubles, Floats, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
-from nearplane.linear_model._newton.design import Design
+from nearplane.linear_model._newton.design import Design, typical_row
 
 _MAX_STEPS = 200
 # The relative gaps at which to try to name the variables that lie on a bound, and to give up.
@@ -57,12 +57,14 @@ class _Dual:
         n_threads: int,
     ) -> None:
         n_rows, rank = factor.shape
-        self.centre = factor.mean(axis=0, dtype=np.float64) * fit_intercept
+        # Unlike the mean, a median leaves a constant column exactly zero.
+        self.centre = typical_row(factor, fit_intercept)
         self.design = np.ones((n_rows, rank + fit_intercept))
         np.subtract(factor, self.centre, out=self.design[:, :rank])
         self.penalised = (np.arange(rank + fit_intercept) < rank).astype(np.float64)
         extent = np.maximum(self.design.max(axis=0), -self.design.min(axis=0))
         self.extent = np.where(extent > 0, extent, 1.0)
+        self.least_extent = extent[:rank].min(where=extent[:rank] > 0, initial=extent.max())
         self.signs, self.linear, self.upper = signs, linear, upper
         self.margin_scale = float(np.abs(linear).max()) or 1.0
         self.factor = Design(np.ascontiguousarray(factor), self.centre, n_threads)
@@ -135,8 +137,10 @@ def _follow_path(dual: _Dual, max_iter: int) -> tuple[Doubles, Doubles, int, boo
         affine = system.solve(-products)
         if relative_gap < next_guess:
             alpha, coef, optimal = _cross_over(dual, point, affine)
-            if optimal or relative_gap < _FINAL_GAP:
+            if optimal:
                 return alpha, coef, n_iter, True
+            if relative_gap < _FINAL_GAP:
+                return _snap(dual, point, affine)[0], point.coef, n_iter, True
             next_guess = max(relative_gap / 10, _FINAL_GAP)
         trial = _advance(point, affine, 1.0)
         centring = (np.vdot(trial.room, trial.multipliers) / gap) ** 3 * gap / products.size
@@ -155,8 +159,10 @@ def _start(dual: _Dual) -> _Point:
 
 
 def _refuse_overlap(dual: _Dual, alpha: Doubles) -> None:
-    """Raise if `alpha` names a point in the convex hulls of both classes."""
-    if np.all(np.abs(dual.combine(alpha)) < 1e-12 * alpha.sum() * dual.extent):
+    """Raise if `alpha` names a point in the convex hulls of both classes, or grows unbounded."""
+    shared = np.all(np.abs(dual.combine(alpha)) < 1e-12 * alpha.sum() * dual.extent)
+    # The sum of alpha tends to |w|^2, which rounding cannot follow past this.
+    if shared or alpha.sum() * dual.least_extent**2 > 1e22:
         raise ValueError(
             "The classes are not separable, so the hard margin (C=inf) has no solution. "
             "Use a finite C."
@@ -191,13 +197,19 @@ def _advance(point: _Point, step: _Point, fraction: float) -> _Point:
     return _Point(*(value + length * change for value, change in zip(point, step, strict=True)))
 
 
-def _cross_over(dual: _Dual, point: _Point, affine: _Point) -> tuple[Doubles, Doubles, bool]:
-    """Put variables on their bounds and solve for the rest; say whether that is the optimum."""
+def _snap(dual: _Dual, point: _Point, affine: _Point) -> tuple[Doubles, Array, Array]:
+    """Return alpha with variables put on their bounds, and masks of the lower and upper ones."""
     # The affine step removes nearly all the room of a variable that is heading for its bound
     # (El-Bakry, Tapia and Zhang, SIAM Review 36, 1994), whatever its scale.
     closing = affine.room < -0.5 * point.room
     at_lower, at_upper = closing[0], closing[-1] & ~closing[0]
-    alpha = np.where(at_lower, 0.0, np.where(at_upper, dual.upper, point.room[0]))
+    inside = np.minimum(point.room[0], dual.upper)
+    return np.where(at_lower, 0.0, np.where(at_upper, dual.upper, inside)), at_lower, at_upper
+
+
+def _cross_over(dual: _Dual, point: _Point, affine: _Point) -> tuple[Doubles, Doubles, bool]:
+    """Put variables on their bounds and solve for the rest; say whether that is the optimum."""
+    alpha, at_lower, at_upper = _snap(dual, point, affine)
     free = np.flatnonzero(~(at_lower | at_upper))
     coef, alpha[free] = _solve_face(dual, point.coef, alpha, free)
 
@@ -208,7 +220,7 @@ def _cross_over(dual: _Dual, point: _Point, affine: _Point) -> tuple[Doubles, Do
     optimal = violation.max() <= _MARGIN_TOLERANCE * dual.margin_scale and bool(
         np.all(np.abs(dual.imbalance(coef, inside)) <= rounding)
     )
-    return inside, coef if optimal else point.coef, optimal
+    return inside, coef, optimal
 
 
 def _solve_face(

@@ -12,11 +12,17 @@ from nearplane._types import Codes, Doubles
 from nearplane.linear_model._newton.design import Design
 from nearplane.linear_model._newton.driver import Options, Penalty
 from nearplane.linear_model._newton.loss import RowLoss, RowSampler
-from nearplane.linear_model._newton.solve import forms_hessian, is_squat, precision_for, solve
+from nearplane.linear_model._newton.solve import (
+    MAX_RANK,
+    forms_hessian,
+    is_squat,
+    precision_for,
+    solve,
+)
 from nearplane.svm._interior_point import solve_low_rank_dual
 
 # The interior-point method factorises a matrix of this side at each of some 20 steps.
-_MAX_RANK = 2000
+_MAX_FACTOR_RANK = 2000
 _MAX_FACTOR_VALUES = 1 << 28
 # Descent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
 _EPOCHS_BEFORE_NEWTON = 400
@@ -74,7 +80,8 @@ def solve_squared_hinge(
     precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
     if not (watch or penalty.l1 or design.n_columns <= 100 or is_squat(design, penalty)):
-        if not (design.dense or forms_hessian(design, penalty, 1)):
+        wide = design.n_columns > max(MAX_RANK, design.n_rows / 1.5)
+        if wide or not (design.dense or forms_hessian(design, penalty, 1)):
             planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
         elif design.n_rows < 100 * design.n_columns:
             planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
@@ -106,7 +113,7 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     elif narrow:
         sampler = RowSampler(design, problems.weights, problems.penalty.l2)
         planes = [_sharpen(problems, k, sampler) for k in range(count)]
-    elif rank > _MAX_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
+    elif rank > _MAX_FACTOR_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
         yield from _descend(problems, False, problems.max_iter)
         return
     else:

@@ -27,7 +27,7 @@ from nearplane.linear_model._newton.steps import FactorisedSteps
 MAX_UNPENALISED_BINARY = 1000
 MAX_UNPENALISED_SOFTMAX = 250
 # The largest side of a matrix that is worth factorising at every step.
-_MAX_RANK = 1000
+MAX_RANK = 1000
 # A fit on every so many rows gives a large problem its start.
 _STRIDE = 17
 # Ascent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
@@ -101,9 +101,7 @@ def forms_hessian(design: Design, penalty: Penalty, n_scores: int) -> bool:
 def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> Steps:
     design = loss.design
     # Near a hard margin, rough steps keep changing which rows are inside it and never settle.
-    hinged = (
-        loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= _MAX_RANK + 1
-    )
+    hinged = loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= MAX_RANK + 1
     if not (hinged or forms_hessian(design, penalty, n_scores)):
         if penalty.l1:
             return CoordinateSteps(loss, sampler, penalty)
@@ -124,7 +122,7 @@ def _is_tall(design: Design, n_unknowns: int) -> bool:
 
 def is_squat(design: Design, penalty: Penalty) -> bool:
     """Whether the problem is best solved in the span of its few, dense rows."""
-    few_rows = design.n_rows <= min(_MAX_RANK, design.n_columns / 3) and design.n_columns > 100
+    few_rows = design.n_rows <= min(MAX_RANK, design.n_columns / 3) and design.n_columns > 100
     return few_rows and design.dense and penalty.l2 > 0 and not penalty.l1
 
 
