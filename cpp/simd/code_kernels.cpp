@@ -10,49 +10,6 @@
 namespace nearplane::NEARPLANE_ISA {
 namespace {
 
-// The compiler vectorises both encoding loops, since their sums are of integers.
-template <class T>
-Rounding round_to_grid(const T* __restrict row, double scale, const Grid& grid, int shift,
-                       std::int8_t* __restrict codes) {
-  const double* __restrict origin = grid.origin;
-  const double inverse_step = 1 / grid.step;
-  const Index cols = grid.cols;
-  const int bits = std::countr_zero(unsigned{kFineSteps}) + shift;
-  std::int32_t sum = 0, sum_of_squares = 0, squared_error = 0;
-  for (Index j = 0; j < cols; ++j) {
-    double position = (row[j] * scale - origin[j]) * inverse_step;
-    position = position > 0 ? position : 0;
-    position = position < 255 ? position : 255;
-    const auto fine = static_cast<std::int32_t>(position * kFineSteps + 0.5) - 128 * kFineSteps;
-    const std::int32_t code = (fine + (1 << (bits - 1))) >> bits;
-    const std::int32_t error = fine - (code << bits);
-    codes[j] = static_cast<std::int8_t>(code);
-    sum += code;
-    sum_of_squares += code * code;
-    squared_error += error * error;
-  }
-  return {sum, sum_of_squares, squared_error};
-}
-
-template <class T>
-bool place_on_grid(const T* __restrict row, const Grid& grid, int top,
-                   std::uint8_t* __restrict codes) {
-  const double* __restrict origin = grid.origin;
-  const double step = grid.step, inverse_step = 1 / step, last = top;
-  const Index cols = grid.cols;
-  std::int64_t misses = 0;
-  for (Index j = 0; j < cols; ++j) {
-    double position = (row[j] - origin[j]) * inverse_step;
-    position = position > 0 ? position : 0;
-    position = position < last ? position : last;
-    const auto code = static_cast<std::int32_t>(position + 0.5);
-    codes[j] = static_cast<std::uint8_t>(code);
-    // A code that gives its value back belongs to no other value.
-    misses |= origin[j] + code * step != row[j];
-  }
-  return misses == 0;
-}
-
 constexpr Index kWordLanes = kLanes<std::int32_t>;
 // A tile of sums takes as many registers as the operands leave free.
 constexpr Index kTileBatches = kWordLanes == 8 ? 2 : 4;
@@ -215,9 +172,6 @@ std::int32_t reached_by(const CodeQuery& query, Index n_rows, Index k, std::int3
   return static_cast<std::int32_t>(low);
 }
 
-template <class T>
-constexpr EncodingKernels<T> kEncodingKernels{.round_to_grid = round_to_grid<T>,
-                                              .place_on_grid = place_on_grid<T>};
 constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
                                    .query_shift = kSignedShift,
                                    .row_bias = kByteBias,
@@ -230,6 +184,4 @@ constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
 }  // namespace
 }  // namespace nearplane::NEARPLANE_ISA
 
-NEARPLANE_EXPORT_KERNELS(kEncodingKernels<float>)
-NEARPLANE_EXPORT_KERNELS(kEncodingKernels<double>)
 NEARPLANE_EXPORT_KERNELS(kCodeKernels)

@@ -1,4 +1,4 @@
-// Rows as bytes or bits: encoding them, and comparing a few queries with many of them.
+// Comparing a few queries with many rows, all encoded as bytes or bits.
 //
 // Codes are stored in panels of 16 rows. A panel holds the first four bytes of each of its rows,
 // then the next four, and so on. The layout is the same on every instruction set.
@@ -15,30 +15,6 @@ namespace nearplane {
 inline constexpr Index kPanelRows = 16;
 // A comparison starts at a panel and may read this many rows from there.
 inline constexpr Index kTileRows = 64;
-// Rounding errors are measured in this fraction of a grid step.
-inline constexpr int kFineSteps = 256;
-
-// Column j of a row lies at (value - origin[j]) / step.
-struct Grid {
-  const double* origin;
-  double step;
-  Index cols;
-};
-
-struct Rounding {
-  std::int32_t sum;
-  std::int32_t sum_of_squares;
-  std::int32_t squared_error;  // In fine steps, from the nearest fine step.
-};
-
-template <class T>
-struct EncodingKernels {
-  // Clips the position of row * scale to [0, 255], and writes (position - 128) >> shift, rounded.
-  Rounding (*round_to_grid)(const T* row, double scale, const Grid& grid, int shift,
-                            std::int8_t* codes);
-  // Writes the positions and returns true, if each is a whole number from 0 to `top`.
-  bool (*place_on_grid)(const T* row, const Grid& grid, int top, std::uint8_t* codes);
-};
 
 inline constexpr std::int32_t kNoLikeness = std::numeric_limits<std::int32_t>::min();
 

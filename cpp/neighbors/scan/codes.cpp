@@ -15,10 +15,8 @@ std::uint8_t pack_flags(const std::uint8_t* flags) {
   return static_cast<std::uint8_t>(spread * 0x0102040810204080 >> 56);
 }
 
-// Each column was first rounded to a fine step, which moved it by just over half of one at most.
-double error_bound(const Rounding& rounding, Index cols) {
-  return (std::sqrt(rounding.squared_error) + 0.51 * std::sqrt(cols)) / kFineSteps;
-}
+// In grid steps: far more than float64 arithmetic can move a position, in all columns together.
+constexpr double kArithmeticError = 1e-6;
 
 }  // namespace
 
@@ -40,7 +38,7 @@ std::optional<RowCode> Encoder::encode(const DenseRows& rows, Index row, double 
     if (coding_ == Coding::rounded) {
       const Rounding rounding = kernels.round_to_grid(matrix.row(row), scale, grid_, shift,
                                                       reinterpret_cast<std::int8_t*>(words));
-      return RowCode{rounding, error_bound(rounding, grid_.cols)};
+      return RowCode{rounding, std::sqrt(rounding.squared_error) + kArithmeticError};
     }
     auto* bytes = reinterpret_cast<std::uint8_t*>(words);
     const bool bits = coding_ == Coding::bits;
@@ -73,14 +71,16 @@ std::optional<double> encode_rows(Context& context, const DenseRows& rows, const
       const auto code = encoder.encode(rows, row, list.scale(row), 0, code_words.data());
       if (!code) return exact.store(false);
       error = std::max(error, code->error);
-      squared_norms[position] = code->rounding.sum_of_squares;
+      squared_norms[position] = static_cast<std::int32_t>(code->rounding.sum_of_squares);
       const Index lane = position % kPanelRows;
       std::int32_t* out = &words[(position - lane) * n_words + lane];
       for (Index w = 0; w < n_words; ++w) out[w * kPanelRows] = code_words[w] ^ sign_bits;
     }
     errors[slot] = std::max(errors[slot], error);
   });
-  return exact ? std::optional(std::ranges::max(errors)) : std::nullopt;
+  if (!exact) return std::nullopt;
+  // Rounded up, so that a model does not record the order in which lanes were summed.
+  return std::ceil(std::ranges::max(errors) * 1024) / 1024;
 }
 
 }  // namespace nearplane::neighbors

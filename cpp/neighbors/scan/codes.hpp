@@ -10,6 +10,7 @@
 #include "core/context.hpp"
 #include "neighbors/scan/rows.hpp"
 #include "simd/code_kernels.hpp"
+#include "simd/encoding_kernels.hpp"
 
 namespace nearplane::neighbors {
 
