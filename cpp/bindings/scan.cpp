@@ -4,6 +4,7 @@
 #include "bindings/areas.hpp"
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
+#include "neighbors/cell_sums.hpp"
 #include "neighbors/scan/copies.hpp"
 #include "neighbors/scan/dense_search.hpp"
 #include "neighbors/scan/measure.hpp"
@@ -168,9 +169,26 @@ py::object bind_encode(py::handle table, py::handle coding_name, py::handle orig
   return py::make_tuple(words.array, norms.array, *error);
 }
 
+py::array bind_cell_sums(py::handle rows, py::handle order, py::handle offsets, py::handle factors,
+                         int threads) {
+  return with_float_type(rows, [&]<class T>(T) {
+    const auto matrix = as_matrix<const T>(rows, "rows");
+    const auto members = as_indices<Index>(order, "order", matrix.rows);
+    const auto starts = as_offsets(offsets, "offsets", std::ssize(members));
+    const auto weights = as_span<const double>(factors, "factors", matrix.rows);
+    const auto sums = new_matrix<double>(std::ssize(starts) - 1, matrix.cols);
+    without_gil(threads, [&](Context& context) {
+      cell_sums(context, matrix, members, starts, weights, sums.view);
+    });
+    return sums.array;
+  });
+}
+
 }  // namespace
 
 void register_scan(py::module_ module) {
+  module.def("cell_sums", bind_cell_sums, "rows"_a, "order"_a, "offsets"_a, "factors"_a,
+             "threads"_a);
   module.def("encode", bind_encode, "table"_a, "coding"_a, "origin"_a, "step"_a, "threads"_a);
   module.def("find_copies", bind_find_copies, "rows"_a, "threads"_a);
   module.def("inverse_norms", bind_inverse_norms, "rows"_a, "threads"_a);

@@ -140,6 +140,11 @@ void products(const T* const* rows, const double* scales, Index n_rows, const do
                [&](Doubles x, Doubles q, Index row) { return x * scales[row] * q; });
 }
 
+template <class T>
+void add_scaled(const T* __restrict row, double factor, Index cols, double* __restrict sums) {
+  for (Index j = 0; j < cols; ++j) sums[j] += row[j] * factor;
+}
+
 // A sparse pair's sum is the sizes of its two rows, less what their shared columns save.
 constexpr Index kSparseBatches = 4;
 constexpr Index kSparseLanes = kSparseBatches * kDoubleLanes;
@@ -203,7 +208,8 @@ template <class T>
 constexpr ScanKernels<T> kScanKernels{.lanes = kLanes<T>,
                                       .rough_sums = rough_sums<T>,
                                       .squared_differences = squared_differences<T>,
-                                      .products = products<T>};
+                                      .products = products<T>,
+                                      .add_scaled = add_scaled<T>};
 template <class T>
 constexpr SparseScanKernels<T> kSparseScanKernels{.lanes = kSparseLanes,
                                                   .cosine = scan_sparse<T, SparseCosine>,

@@ -39,6 +39,8 @@ struct ScanKernels {
                              const double* query, Index cols, double* sums);
   ExactSums squared_differences;
   ExactSums products;
+
+  void (*add_scaled)(const T* row, double factor, Index cols, double* sums);
 };
 
 // Sparse queries side by side. The columns that none of them uses share slot 0, which is zeros.

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from nearplane.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from nearplane.neighbors import KNeighborsRegressorCV as KNeighborsRegressorCV
     from nearplane.neighbors import NearestNeighbors as NearestNeighbors
+    from nearplane.neighbors import NearestPrototypeClassifier as NearestPrototypeClassifier
+    from nearplane.neighbors import NearestPrototypeRegressor as NearestPrototypeRegressor
     from nearplane.svm import SVC as SVC
     from nearplane.svm import SVCCV as SVCCV
     from nearplane.svm import SVR as SVR
@@ -43,6 +45,8 @@ _EXPORTS = {
         "KNeighborsRegressor",
         "KNeighborsRegressorCV",
         "NearestNeighbors",
+        "NearestPrototypeClassifier",
+        "NearestPrototypeRegressor",
     ),
     "linear_model": (
         "LeastSquaresClassifier",

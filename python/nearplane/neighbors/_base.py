@@ -14,7 +14,22 @@ from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Features, Indices
 from nearplane._validation import check_features
 from nearplane._validation.features import check_columns
-from nearplane._validation.parameters import DICT, N_JOBS, NONE, Rule, integer, one_of
+from nearplane._validation.parameters import (
+    DICT,
+    N_JOBS,
+    NONE,
+    RANDOM_STATE,
+    Rule,
+    integer,
+    one_of,
+    real,
+)
+from nearplane.neighbors._approximate.builder import (
+    APPROXIMATE_ALGORITHMS,
+    Approximation,
+    check_settings,
+)
+from nearplane.neighbors._approximate.index import CellIndex
 from nearplane.neighbors._choice import ALGORITHMS, IndexOptions, build_searcher
 from nearplane.neighbors._metrics import METRIC, POWER, effective_metric
 from nearplane.neighbors._pairwise import require_explicit_zeros
@@ -28,12 +43,15 @@ _USUAL_K = 5
 class NeighborsBase(MultiOutputMixin, Estimator):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "n_neighbors": integer(1) | NONE,
-        "algorithm": one_of(*ALGORITHMS),
+        "algorithm": one_of(*ALGORITHMS, *APPROXIMATE_ALGORITHMS),
         "leaf_size": integer(1),
         "p": POWER | NONE,
         "metric": METRIC,
         "metric_params": DICT | NONE,
         "n_jobs": N_JOBS,
+        "target_recall": real(0, 1, "(]"),
+        "algorithm_params": DICT | NONE,
+        "random_state": RANDOM_STATE,
     }
 
     n_neighbors: int | None
@@ -43,6 +61,9 @@ class NeighborsBase(MultiOutputMixin, Estimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    target_recall: float
+    algorithm_params: dict[str, int] | None
+    random_state: Any
 
     def kneighbors(
         self, X: DataLike = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -114,8 +135,16 @@ class NeighborsBase(MultiOutputMixin, Estimator):
         metric = effective_metric(self.metric, self.p, self.metric_params)
         k, threads = int(self.n_neighbors or _USUAL_K), thread_count(self.n_jobs)
         options = IndexOptions(self.algorithm, self.leaf_size, k, threads)
+        settings = check_settings(self.algorithm, self.algorithm_params)
+        if self.algorithm in APPROXIMATE_ALGORITHMS:
+            wanted = Approximation(self.algorithm, self.target_recall, settings, self.random_state)
+            options = options._replace(algorithm="auto", approximation=wanted)
         self._searcher = build_searcher(X, metric, options)
-        self.algorithm_ = "kd_tree" if isinstance(self._searcher.index, TreeIndex) else "brute"
+        if isinstance(index := self._searcher.index, CellIndex):
+            self.algorithm_, self.recall_ = self.algorithm, index.recall
+        else:
+            self.algorithm_ = "kd_tree" if isinstance(index, TreeIndex) else "brute"
+            self.recall_ = 1.0
         self.effective_metric_, self.effective_metric_params_ = metric
         self.n_samples_fit_ = X.shape[0]
 

@@ -6,6 +6,11 @@ from typing import NamedTuple
 from scipy.sparse import issparse
 
 from nearplane._types import Features
+from nearplane.neighbors._approximate.builder import (
+    APPROXIMATE_METRICS,
+    Approximation,
+    build_cell_index,
+)
 from nearplane.neighbors._costs import tree_if_faster
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
@@ -24,6 +29,8 @@ class IndexOptions(NamedTuple):
     # The number of neighbours that queries are expected to ask for.
     k: int
     threads: int
+    # If not None, `algorithm` is for the case where an exact search is faster.
+    approximation: Approximation | None = None
 
 
 def build_searcher(X: Features, metric: EffectiveMetric, options: IndexOptions) -> Searcher:
@@ -36,12 +43,18 @@ def build_searcher(X: Features, metric: EffectiveMetric, options: IndexOptions) 
         raise ValueError(
             f"Metric {metric.metric!r} not valid for algorithm='kd_tree'. Use algorithm='auto'."
         )
+    if options.approximation and not (fast_metric and fast_metric.name in APPROXIMATE_METRICS):
+        raise ValueError(
+            f"Metric {metric.metric!r} not valid for algorithm={options.approximation.algorithm!r},"
+            f" which takes {', '.join(APPROXIMATE_METRICS)}. Use algorithm='auto'."
+        )
     if metric.name == "precomputed":
         return Searcher(PrecomputedIndex.build(X), Embedding(), "any")
     if fast_metric is None:
         index: Index = PairwiseIndex.build(X, metric)
     else:
-        index = _build_index(embedding.rows(X), fast_metric, options)
+        rows = embedding.rows(X)
+        index = _cell_index(rows, fast_metric, options) or build_index(rows, fast_metric, options)
     allows_nan = metric.name == "nan_euclidean"
     return Searcher(index, embedding, "sparse" if issparse(X) else "dense", allows_nan)
 
@@ -56,7 +69,14 @@ def _check_sparse_search(metric: EffectiveMetric, algorithm: str) -> None:
         warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
 
 
-def _build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
+def _cell_index(X: Features, metric: Metric, options: IndexOptions) -> Index | None:
+    if options.approximation is None or issparse(X):
+        return None
+    return build_cell_index(X, metric, options.k, options.approximation, options.threads)
+
+
+def build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
+    """An exact index."""
     algorithm = options.algorithm
     if metric.p < 1:
         if algorithm.endswith("_tree"):

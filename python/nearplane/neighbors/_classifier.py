@@ -30,6 +30,8 @@ class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
         alone. A callable maps a block of distances to weights of the same shape.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
+    target_recall, algorithm_params, random_state
+        As for `NearestNeighbors`.
     class_weight : dict or "balanced", default=None
         Multiplies the votes of each class. "balanced" gives all classes the same total weight.
 
@@ -39,7 +41,7 @@ class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
         With several outputs, a list of such arrays.
     outputs_2d_ : bool
         Whether `y` had several columns.
-    algorithm_, effective_metric_, effective_metric_params_
+    algorithm_, recall_, effective_metric_, effective_metric_params_
         As for `NearestNeighbors`.
     n_features_in_, feature_names_in_, n_samples_fit_
         As for `NearestNeighbors`.
@@ -65,6 +67,9 @@ class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         class_weight: Any = None,
+        target_recall: float = 0.9,
+        algorithm_params: dict[str, int] | None = None,
+        random_state: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -75,6 +80,9 @@ class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.class_weight = class_weight
+        self.target_recall = target_recall
+        self.algorithm_params = algorithm_params
+        self.random_state = random_state
 
     @fit_method
     def fit(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> Self:

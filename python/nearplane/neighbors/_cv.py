@@ -14,7 +14,8 @@ from nearplane._tuning import (
     grid_of,
 )
 from nearplane._types import Indices
-from nearplane._validation.parameters import NONE, Rule, integer
+from nearplane._validation.parameters import NONE, Rule, integer, one_of
+from nearplane.neighbors._choice import ALGORITHMS
 from nearplane.neighbors._classifier import KNeighborsClassifier
 from nearplane.neighbors._regressor import KNeighborsRegressor
 from nearplane.neighbors._voting import Neighborhood
@@ -26,6 +27,8 @@ class NeighborsSearch(SearchEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **SearchEstimator._rules,
         "n_neighbors": grid_of(integer(1)) | NONE,
+        # One search serves every k only if it is exact.
+        "algorithm": one_of(*ALGORITHMS),
     }
     _plain_class: ClassVar[Any]
 

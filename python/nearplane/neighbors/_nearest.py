@@ -15,8 +15,8 @@ from nearplane.neighbors._searcher import check_radii, check_sort_results, split
 class NearestNeighbors(NeighborsBase):
     """Exact search for the k nearest rows, or for all rows within a radius.
 
-    Every algorithm, back end and thread count gives the same neighbours, ordered by distance and
-    then by index.
+    Every exact algorithm, back end and thread count gives the same neighbours, ordered by distance
+    and then by index.
 
     Parameters
     ----------
@@ -24,9 +24,11 @@ class NearestNeighbors(NeighborsBase):
         How many neighbours `kneighbors` finds unless told otherwise.
     radius : float, default=1.0
         How far `radius_neighbors` looks unless told otherwise.
-    algorithm : {"auto", "kd_tree", "brute", "ball_tree"}, default="auto"
-        "auto" chooses between the k-d tree and a scan of all rows, from the data given to `fit`.
-        "ball_tree" means the same as "auto".
+    algorithm : str, default="auto"
+        "auto" chooses between the k-d tree and a scan of all rows, from the data given to `fit`;
+        "kd_tree" and "brute" force one, and "ball_tree" means "auto". "prototypes",
+        "truncated_tree" and "lsh" are approximate: they cut the rows into cells and search only
+        the cells near the query.
     leaf_size : int, default=30
         A leaf of the tree holds up to about twice this many points. Results do not depend on it.
     metric : str, callable or DistanceMetric, default="minkowski"
@@ -39,11 +41,22 @@ class NearestNeighbors(NeighborsBase):
         Keyword arguments of the metric, such as `w`, `V` or `VI`.
     n_jobs : int, default=None
         The number of threads. None means all cores.
+    target_recall : float, default=0.9
+        The share of the true neighbours that an approximate algorithm must find, on average.
+    algorithm_params : dict, default=None
+        Settings of an approximate algorithm: `n_cells` for "prototypes", `depth` for
+        "truncated_tree", `n_bits` and `n_tables` for "lsh". For any of them, `n_probes` fixes the
+        number of cells to search and overrides `target_recall`.
+    random_state : int, RandomState or None, default=None
+        Seeds an approximate algorithm. An int gives the same result on any number of threads.
 
     Attributes
     ----------
     algorithm_ : str
-        The algorithm in use.
+        The algorithm in use. It is an exact one wherever that is faster than `target_recall` allows
+        an approximate one to be.
+    recall_ : float
+        The recall of `n_neighbors` neighbours, measured on held-out rows; 1 for an exact search.
     effective_metric_ : str or callable
         The metric in use: "euclidean" for "minkowski" with `p=2`, for instance.
     effective_metric_params_ : dict
@@ -76,6 +89,9 @@ class NearestNeighbors(NeighborsBase):
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        target_recall: float = 0.9,
+        algorithm_params: dict[str, int] | None = None,
+        random_state: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -85,6 +101,9 @@ class NearestNeighbors(NeighborsBase):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.target_recall = target_recall
+        self.algorithm_params = algorithm_params
+        self.random_state = random_state
 
     @fit_method
     def fit(self, X: DataLike, y: DataLike = None) -> Self:

@@ -26,10 +26,12 @@ class KNeighborsRegressor(RegressorMixin, VotingNeighbors):
         alone. A callable maps a block of distances to weights of the same shape.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
+    target_recall, algorithm_params, random_state
+        As for `NearestNeighbors`.
 
     Attributes
     ----------
-    algorithm_, effective_metric_, effective_metric_params_
+    algorithm_, recall_, effective_metric_, effective_metric_params_
         As for `NearestNeighbors`.
     n_features_in_, feature_names_in_, n_samples_fit_
         As for `NearestNeighbors`.
@@ -51,6 +53,9 @@ class KNeighborsRegressor(RegressorMixin, VotingNeighbors):
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        target_recall: float = 0.9,
+        algorithm_params: dict[str, int] | None = None,
+        random_state: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -60,6 +65,9 @@ class KNeighborsRegressor(RegressorMixin, VotingNeighbors):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.target_recall = target_recall
+        self.algorithm_params = algorithm_params
+        self.random_state = random_state
 
     @fit_method
     def fit(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> Self:

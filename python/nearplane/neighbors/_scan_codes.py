@@ -11,7 +11,8 @@ import numpy as np
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.scan import MAX_ROUNDED_COLUMNS, Coding, RowCodes, Table
-from nearplane._types import Doubles, Floats
+from nearplane._types import Doubles, Floats, Indices
+from nearplane.neighbors._sampling import spread_rows
 
 # Below this the padding of the codes would outweigh them, and the plain scan is as fast.
 MIN_CODED_ROWS = 128
@@ -41,6 +42,10 @@ def with_codes(table: Table, threads: int) -> Table:
     return table
 
 
+def scaled_rows(rows: Floats, scales: Doubles | None, chosen: Indices | slice) -> Floats:
+    return rows[chosen] if scales is None else rows[chosen] * scales[chosen, None]
+
+
 def _exact_grids(sample: Floats, rows: Floats) -> Iterator[Grid]:
     """For two values, and for whole numbers within 256 of each other."""
     for seen in (sample, rows):
@@ -51,12 +56,10 @@ def _exact_grids(sample: Floats, rows: Floats) -> Iterator[Grid]:
 
 
 def _sample(table: Table, rows: Floats, n_listed: int) -> Floats:
-    # Multiples of the golden ratio spread evenly, and fall in step with no period in the data.
-    fractions = np.arange(min(SAMPLE_ROWS, n_listed)) * ((math.sqrt(5) - 1) / 2) % 1
-    chosen = (fractions * n_listed).astype(np.int64)
+    chosen = spread_rows(n_listed, SAMPLE_ROWS)
     if table.order is not None:
         chosen = table.order[chosen]
-    return rows[chosen] if table.scales is None else rows[chosen] * table.scales[chosen, None]
+    return scaled_rows(rows, table.scales, chosen)
 
 
 def _rounding_grid(sample: Floats) -> Grid:

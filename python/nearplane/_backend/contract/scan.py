@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from nearplane._backend.contract.arrays import Rows
 from nearplane._state import Persistent
-from nearplane._types import Codes, Doubles, Indices
+from nearplane._types import Codes, Doubles, Floats, Indices
 
 # "rounded" bounds Euclidean and cosine distances. The others hold Hamming data exactly.
 Coding: TypeAlias = Literal["rounded", "bits", "bytes"]
@@ -88,3 +88,8 @@ class ScanBackend(Protocol):
         self, table: Table, queries: Rows, radii: Doubles, threads: int
     ) -> tuple[Indices, Indices, Doubles]:
         """Offsets, indices and distances of the rows within each radius, in the order of index."""
+
+    def cell_sums(
+        self, rows: Floats, order: Indices, offsets: Indices, factors: Doubles, threads: int
+    ) -> Doubles:
+        """For each cell, the sum of its rows times their factors, added in `order`."""

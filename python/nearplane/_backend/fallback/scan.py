@@ -101,6 +101,18 @@ def within(
     return owners[order].searchsorted(np.arange(len(radii) + 1)), indices[order], distances[order]
 
 
+def cell_sums(
+    rows: Floats, order: Indices, offsets: Indices, factors: Doubles, threads: int
+) -> Doubles:
+    sums = np.zeros((len(offsets) - 1, rows.shape[1]))
+    cells = np.repeat(np.arange(len(sums)), np.diff(offsets))
+    step = CHUNK_VALUES // rows.shape[1] + 1
+    for begin in range(0, len(order), step):
+        chosen = order[begin : begin + step]
+        _add_rows(rows[chosen] * factors[chosen, None], cells[begin : begin + step], sums)
+    return sums
+
+
 class _Side:
     """The rows or the queries, read a few at a time."""
 
@@ -221,6 +233,13 @@ def _tile(rows: _Block, queries: _Block) -> Tile:
     if not isinstance(products, np.ndarray):
         products = products.toarray()
     return Tile(*rows[:3], *queries[:3], read_only(np.ascontiguousarray(products)))
+
+
+@jit
+def _add_rows(rows: Doubles, cells: Indices, sums: Doubles) -> None:
+    for i, cell in enumerate(cells):
+        for j in range(rows.shape[1]):
+            sums[cell, j] += rows[i, j]
 
 
 @jit

@@ -1,0 +1,156 @@
+"""Approximate search for 10 neighbours, against faiss's inverted file and hnswlib.
+
+Each peer is given, free of charge, the least effort that reaches the recall on the very queries
+that are timed. Ours must find its effort itself, inside `fit`.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.harness import Case, Contestant, suite
+from nearplane import NearestNeighbors
+from nearplane._backend import cpp_is_built, use_backend
+from nearplane._threads import thread_count
+
+K = 10
+# Recall is judged on this many of the queries.
+JUDGED = 2000
+
+
+class Problem(NamedTuple):
+    X: Any
+    queries: Any
+    # The distance from each judged query to its k-th neighbour.
+    reach: Any
+    # Indexes that several cases search.
+    built: dict[str, Any]
+
+
+def problem(X: Any, queries: Any) -> Problem:
+    with use_backend("cpp" if cpp_is_built() else "numba"):
+        exact = NearestNeighbors(algorithm="brute").fit(X)
+        return Problem(X, queries, exact.kneighbors(queries[:JUDGED], K)[0][:, -1:], {})
+
+
+@cache
+def fashion() -> Problem:
+    split = datasets.fashion_mnist()
+    return problem(split.X_train, split.X_test)
+
+
+@cache
+def million() -> Problem:
+    """A million rows of 64 columns, near a curved sheet of 12 dimensions."""
+    rng = np.random.default_rng(0)
+    bend = rng.normal(0, 0.3, (12, 64)).astype(np.float32)
+    points = np.sin(rng.standard_normal((1_010_000, 12), np.float32) @ bend)
+    points += 0.02 * rng.standard_normal(points.shape, np.float32)
+    return problem(points[:1_000_000], points[1_000_000:])
+
+
+def recall(data: Problem, indices: Any) -> float:
+    found = np.asarray(indices[:JUDGED], np.int64)
+    distances = np.linalg.norm(data.X[found] - data.queries[:JUDGED, None].astype(float), axis=2)
+    return float(np.mean((distances <= data.reach * (1 + 1e-12)) & (found >= 0)))
+
+
+def check(target: float, data: Problem, indices: Any) -> None:
+    assert recall(data, indices) >= target
+
+
+# Builds an index, and returns the function that searches it for some queries with some effort.
+Builder = Callable[[Any], Callable[[Any, int], Any]]
+
+
+def faiss_ivf(n_cells: int, steps: int, rows_per_cell: int, X: Any) -> Callable[[Any, int], Any]:
+    import faiss
+
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(X.shape[1]), X.shape[1], n_cells)
+    index.cp.niter, index.cp.min_points_per_centroid = steps, 1
+    index.cp.max_points_per_centroid = rows_per_cell
+    index.train(X)
+    index.add(X)
+
+    def search(queries: Any, effort: int) -> Any:
+        index.nprobe = effort
+        return index.search(queries, K)[1]
+
+    return search
+
+
+def hnsw(links: int, building_effort: int, X: Any) -> Callable[[Any, int], Any]:
+    import hnswlib
+
+    index = hnswlib.Index("l2", X.shape[1])
+    index.init_index(len(X), M=links, ef_construction=building_effort)
+    index.add_items(X, num_threads=thread_count())
+
+    def search(queries: Any, effort: int) -> Any:
+        index.set_ef(K - 1 + effort)
+        return index.knn_query(queries, K, num_threads=thread_count())[0]
+
+    return search
+
+
+def efforts() -> Iterator[int]:
+    return (step + int(1.2**step) - 1 for step in count(1))
+
+
+def peer(name: str, build: Builder, target: float, with_build: bool) -> Contestant:
+    def prepare(data: Problem) -> Callable[[], Any]:
+        if name not in data.built:
+            data.built[name] = build(data.X)
+        search, judged = data.built[name], data.queries[:JUDGED]
+        # hnswlib builds a slightly different graph each time.
+        needed = target + 0.005 * with_build
+        effort = next(e for e in efforts() if recall(data, search(judged, e)) >= needed)
+        return lambda: (build(data.X) if with_build else search)(data.queries, effort)
+
+    return prepare
+
+
+def ours(algorithm: str, target: float, with_build: bool) -> Contestant:
+    def prepare(data: Problem) -> Callable[[], Any]:
+        model = NearestNeighbors(
+            n_neighbors=K, algorithm=algorithm, target_recall=target, random_state=0
+        )
+        if not with_build:
+            model.fit(data.X)
+        return lambda: (model.fit(data.X) if with_build else model).kneighbors(data.queries)[1]
+
+    return prepare
+
+
+def case(
+    family: str, load: Callable[[], Problem], target: float, builders: dict[str, Builder]
+) -> Case:
+    with_build = family == "build and query"
+    peers = {
+        name: peer(f"{family} {name}", build, target, with_build)
+        for name, build in builders.items()
+    }
+    name, contestant = f"{load.__name__}, recall {target}", ours("prototypes", target, with_build)
+    return Case(family, name, load, partial(check, target), contestant, peers, numba=with_build)
+
+
+CHEAP = {"faiss": partial(faiss_ivf, 256, 4, 24), "hnswlib": partial(hnsw, 8, 24)}
+THOROUGH = {
+    fashion: {"faiss": partial(faiss_ivf, 1024, 5, 32), "hnswlib": partial(hnsw, 16, 100)},
+    million: {"faiss": partial(faiss_ivf, 4096, 5, 32), "hnswlib": partial(hnsw, 12, 40)},
+}
+
+test_speed = suite(
+    [
+        case("build and query", fashion, 0.9, CHEAP),
+        *(
+            case("query only", load, target, builders)
+            for load, builders in THOROUGH.items()
+            for target in (0.9, 0.99)
+        ),
+    ]
+)
