@@ -10,7 +10,7 @@ namespace nearplane {
 namespace {
 
 // Multiplications in a task: enough to repay waking a thread.
-constexpr Index kTaskProducts = 1 << 18;
+constexpr Index kTaskProducts = 1 << 17;
 // Doubles in a block of rows with its scores, which should stay in the first-level cache.
 constexpr Index kBlockDoubles = 3072;
 
@@ -25,7 +25,7 @@ class Scorer<DenseView> {
 
   Index values_per_row() const { return X_.cols; }
   Index scratch_per_row() const {
-    return X_.col_stride == 1 ? 0 : round_up(X_.cols, kScorePadding);
+    return X_.col_stride == 1 ? 0 : scratch_stride(X_.cols);
   }
   void score(Index begin, Index end, double* scratch, Matrix<double> scores) const {
     const DenseView next = X_.slice(end, std::min(X_.rows, 2 * end - begin));
@@ -41,57 +41,31 @@ class Scorer<DenseView> {
 template <class T>
 class Scorer<Csr<T>> {
  public:
-  Scorer(const Csr<T>& X, const LinearModel& model)
-      : X_(X), model_(model), stride_(round_up(model.coef.rows, kGroup)) {
+  Scorer(const Csr<T>& X, const LinearModel& model) : X_(X), model_(model) {
     // Given enough entries, it pays to put the coefficients of each feature side by side.
-    if (model.coef.rows == 1 || X.size() < 2 * X.cols) return;
-    by_feature_ = Buffer<double>(X.cols * stride_);
+    if (model.coef.rows == 1 || X.size() < X.cols) return;
+    const Index stride = round_up(model.coef.rows, kScorePadding);
+    memory_ = Buffer<double>(X.cols * stride);
+    by_feature_ = {memory_.data(), X.cols, stride};
     for (Index j = 0; j < X.cols; ++j) {
-      for (Index c = 0; c < stride_; ++c) {
-        by_feature_[j * stride_ + c] = c < model.coef.rows ? model.coef(c, j) : 0;
-      }
+      std::fill_n(by_feature_.row(j) + stride - kScorePadding, kScorePadding, 0.0);
+      for (Index c = 0; c < model.coef.rows; ++c) by_feature_(j, c) = model.coef(c, j);
     }
   }
 
-  Index values_per_row() const { return 1 + X_.size() / X_.rows; }
+  // An entry costs about as much as four dense values.
+  Index values_per_row() const { return 1 + 4 * X_.size() / X_.rows; }
   Index scratch_per_row() const { return 0; }
   void score(Index begin, Index end, double*, Matrix<double> scores) const {
-    for (Index i = begin; i < end; ++i) {
-      const auto store = [&](Index c, double sum) {
-        scores(c, i - begin) = sum + model_.intercept[c];
-      };
-      by_feature_.size() > 0 ? sum_in_groups(X_.row(i), store) : sum_singly(X_.row(i), store);
-    }
+    kernels_.score_block(X_.slice(begin, end), model_, by_feature_, scores);
   }
 
  private:
-  static constexpr Index kGroup = 8;
-
-  void sum_singly(SparseRow<T> row, const auto& store) const {
-    for (Index c = 0; c < model_.coef.rows; ++c) {
-      const double* coef = model_.coef.row(c);
-      double sum = 0;
-      for (Index p = 0; p < row.size; ++p) sum += row.values[p] * coef[row.columns[p]];
-      store(c, sum);
-    }
-  }
-
-  void sum_in_groups(SparseRow<T> row, const auto& store) const {
-    for (Index first = 0; first < model_.coef.rows; first += kGroup) {
-      double sums[kGroup] = {};
-      for (Index p = 0; p < row.size; ++p) {
-        const double* coef = &by_feature_[row.columns[p] * stride_ + first];
-        for (Index c = 0; c < kGroup; ++c) sums[c] += row.values[p] * coef[c];
-      }
-      const Index count = std::min(kGroup, model_.coef.rows - first);
-      for (Index c = 0; c < count; ++c) store(first + c, sums[c]);
-    }
-  }
-
   const Csr<T>& X_;
   const LinearModel& model_;
-  Index stride_;
-  Buffer<double> by_feature_;
+  const SparseScoreKernels<T>& kernels_ = simd::kernels<SparseScoreKernels<T>>();
+  Buffer<double> memory_;
+  Matrix<double> by_feature_;
 };
 
 // Calls use(first_row, n_rows, scores) on the scores of every block of rows.

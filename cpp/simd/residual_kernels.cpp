@@ -11,26 +11,35 @@ constexpr Index kBlockRows = ResidualTask::kBlockRows;
 constexpr Index kVectors = 4;
 
 template <class V>
-[[gnu::always_inline]] inline Extended<V> multiply(V x, const Extended<V>& factor) {
+[[gnu::always_inline]] inline void add_product(Extended<V>& sum, V x, const Extended<V>& factor) {
 #if defined(__FMA__) || defined(__aarch64__)
-  const V product = x * factor.high;
-  return {product, xsimd::fma(x, factor.low, xsimd::fma(x, factor.high, -product))};
+  // A two-sum in which one fused operation also recovers what the product rounded away.
+  const V total = sum.high + x * factor.high, taken = total - sum.high;
+  const V error = (sum.high - (total - taken)) + xsimd::fma(x, factor.high, -taken);
+  sum = {total, sum.low + xsimd::fma(x, factor.low, error)};
 #else
   const Extended<V> product = split_product(x, factor.high);
-  return {product.high, product.low + x * factor.low};
+  sum.add({product.high, product.low + x * factor.low});
 #endif
+}
+
+template <class V>
+[[gnu::always_inline]] inline Extended<V> multiply(V x, const Extended<V>& factor) {
+  Extended<V> product{V(0.0), V(0.0)};
+  add_product(product, x, factor);
+  return product;
 }
 
 double target(const ResidualProblem& problem, Index row, Index output) {
   return output < problem.targets.cols ? problem.targets(row, output) : 0.0;
 }
 
-// Adds term(v) for each of the kVectors vectors of rows.
-template <class Term>
-[[gnu::always_inline]] inline void accumulate(LaneSums& sums, const Term& term) {
+// Calls add(sum, v) for each of the kVectors vectors of rows.
+template <class Add>
+[[gnu::always_inline]] inline void accumulate(LaneSums& sums, const Add& add) {
   Extended<Doubles> sum{load(sums.high), load(sums.low)};
 #pragma GCC unroll 4
-  for (Index v = 0; v < kVectors; ++v) sum.add(term(v));
+  for (Index v = 0; v < kVectors; ++v) add(sum, v);
   sum.high.store_aligned(sums.high);
   sum.low.store_aligned(sums.low);
 }
@@ -53,19 +62,20 @@ void add_tile(const double* columns, const double* targets, const double* weight
     ahead.step();
     const Extended<Doubles> factor{-high[j], -low[j]};
 #pragma GCC unroll 4
-    for (Index v = 0; v < kVectors; ++v) residuals[v].add(multiply(feature(j, v), factor));
+    for (Index v = 0; v < kVectors; ++v) add_product(residuals[v], feature(j, v), factor);
   }
   for (Index v = 0; v < kVectors; ++v) {
     residuals[v] = residuals[v].normalized();
     weighted[v] = multiply(load(weights + v * kDoubles), residuals[v]);
   }
-  accumulate(sums[width], [&](Index v) { return weighted[v]; });
-  accumulate(sums[width + 1],
-             [&](Index v) { return Extended<Doubles>{weighted[v].high * residuals[v].high, 0.0}; });
+  accumulate(sums[width], [&](auto& sum, Index v) { sum.add(weighted[v]); });
+  accumulate(sums[width + 1], [&](auto& sum, Index v) {
+    sum.high += weighted[v].high * residuals[v].high;
+  });
   for (Index j = 0; j < width; ++j) {
     ahead.step();
     ahead.step();
-    accumulate(sums[j], [&](Index v) { return multiply(feature(j, v), weighted[v]); });
+    accumulate(sums[j], [&](auto& sum, Index v) { add_product(sum, feature(j, v), weighted[v]); });
   }
   lookahead = ahead;
 }
@@ -96,9 +106,9 @@ void add_dense_rows(const DenseView& X, const ResidualProblem& problem, const Re
   }
 }
 
-void add_to_first_lane(LaneSums& sums, const Extended<double>& term) {
+void add_to_first_lane(LaneSums& sums, double x, const Extended<double>& factor) {
   Extended<double> sum{sums.high[0], sums.low[0]};
-  sum.add(term);
+  add_product(sum, x, factor);
   sums.high[0] = sum.high;
   sums.low[0] = sum.low;
 }
@@ -115,14 +125,14 @@ void add_sparse_rows(const Csr<T>& X, const ResidualProblem& problem, const Resi
       residual.add({-high[X.cols], -low[X.cols]});
       for (Index p = 0; p < row.size; ++p) {
         const Index j = row.columns[p];
-        residual.add(multiply<double>(-row.values[p], {high[j], low[j]}));
+        add_product<double>(residual, -row.values[p], {high[j], low[j]});
       }
       residual = residual.normalized();
       const auto weighted = multiply(problem.weights.empty() ? 1.0 : problem.weights[i], residual);
-      add_to_first_lane(sums[X.cols], weighted);
-      add_to_first_lane(sums[X.cols + 1], {weighted.high * residual.high, 0.0});
+      add_to_first_lane(sums[X.cols], 1, weighted);
+      add_to_first_lane(sums[X.cols + 1], residual.high, weighted);
       for (Index p = 0; p < row.size; ++p) {
-        add_to_first_lane(sums[row.columns[p]], multiply<double>(row.values[p], weighted));
+        add_to_first_lane(sums[row.columns[p]], row.values[p], weighted);
       }
     }
   }

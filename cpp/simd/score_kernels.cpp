@@ -68,7 +68,7 @@ void score_rows(const T* data, Index n_rows, Index stride, const LinearModel& mo
 void score_block(const DenseView& block, const DenseView& next, const LinearModel& model,
                  double* scratch, Matrix<double> scores) {
   if (block.col_stride != 1) {
-    const Index stride = round_up(block.cols, kDoubles);
+    const Index stride = scratch_stride(block.cols);
     read_vectors(block, [=, ahead = Lookahead(next)](Index i, Index j, Doubles values) mutable {
       ahead.step();
       values.store_aligned(scratch + i * stride + j);
@@ -83,9 +83,49 @@ void score_block(const DenseView& block, const DenseView& next, const LinearMode
   }
 }
 
+// The sum of term(p) over a sparse row, in two chains to halve the wait for each addition.
+template <class V>
+[[gnu::always_inline]] inline V sum_entries(Index size, const auto& term) {
+  V even(0.0), odd(0.0);
+  Index p = 0;
+  for (; p + 1 < size; p += 2) {
+    even += term(p);
+    odd += term(p + 1);
+  }
+  return p < size ? (even + term(p)) + odd : even + odd;
+}
+
+template <class T>
+void score_sparse(const Csr<T>& block, const LinearModel& model, Matrix<const double> by_feature,
+                  Matrix<double> scores) {
+  const Index outputs = model.coef.rows;
+  for (Index c = 0; c < outputs; c += by_feature.data ? kDoubles : 1) {
+    const double* coef = by_feature.data ? by_feature.data + c : model.coef.row(c);
+    for (Index i = 0; i < block.rows; ++i) {
+      const SparseRow<T> row = block.row(i);
+      if (by_feature.data) {
+        double sums[kDoubles];
+        sum_entries<Doubles>(row.size, [&](Index p) {
+          return load(coef + row.columns[p] * by_feature.cols) * double{row.values[p]};
+        }).store_unaligned(sums);
+        for (Index lane = 0; lane < std::min(kDoubles, outputs - c); ++lane) {
+          scores(c + lane, i) = sums[lane] + model.intercept[c + lane];
+        }
+      } else {
+        const auto term = [&](Index p) { return coef[row.columns[p]] * row.values[p]; };
+        scores(c, i) = sum_entries<double>(row.size, term) + model.intercept[c];
+      }
+    }
+  }
+}
+
 constexpr ScoreKernels kScoreKernels{.score_block = score_block};
+template <class T>
+constexpr SparseScoreKernels<T> kSparseScoreKernels{.score_block = score_sparse<T>};
 
 }  // namespace
 }  // namespace nearplane::NEARPLANE_ISA
 
 NEARPLANE_EXPORT_KERNELS(kScoreKernels)
+NEARPLANE_EXPORT_KERNELS(kSparseScoreKernels<float>)
+NEARPLANE_EXPORT_KERNELS(kSparseScoreKernels<double>)

@@ -1,4 +1,4 @@
-// The products of a block of dense rows with the rows of a coefficient matrix.
+// The products of a block of rows with the rows of a coefficient matrix.
 #pragma once
 
 #include "linear/dense_view.hpp"
@@ -8,6 +8,9 @@ namespace nearplane {
 
 // Blocks of scores, and copies of rows, are padded to the widest vector.
 inline constexpr Index kScorePadding = 8;
+
+// An odd number of cache lines, so that a column of the copy does not fall in one cache set.
+constexpr Index scratch_stride(Index cols) { return round_up(cols, kScorePadding) | kScorePadding; }
 
 struct LinearModel {
   Matrix<const double> coef;
@@ -20,6 +23,14 @@ struct ScoreKernels {
   // A score's bits depend on neither the layout nor the other rows.
   void (*score_block)(const DenseView& block, const DenseView& next, const LinearModel& model,
                       double* scratch, Matrix<double> scores);
+};
+
+template <class T>
+struct SparseScoreKernels {
+  // The same for sparse rows. `by_feature`, unless it is empty, is the transpose of the
+  // coefficients, aligned and padded. It is quicker for several outputs, and gives the same bits.
+  void (*score_block)(const Csr<T>& block, const LinearModel& model,
+                      Matrix<const double> by_feature, Matrix<double> scores);
 };
 
 }  // namespace nearplane

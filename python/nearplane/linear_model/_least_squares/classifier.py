@@ -123,8 +123,9 @@ class LeastSquaresClassifier(LinearClassifier, UnpenalisedModel):
         return self
 
     def _codes(self, labels: Codes) -> Doubles:
-        coded = np.arange(len(self.classes_) == 2, len(self.classes_), dtype=labels.dtype)
-        return (labels[:, None] == coded).astype(np.float64)
+        if len(self.classes_) == 2:
+            return labels.astype(np.float64)[:, None]
+        return np.eye(len(self.classes_)).take(labels, axis=0)
 
     def _options(self) -> Options:
         return Options(tol=self.tol, accuracy=_ACCURACY)

@@ -5,9 +5,14 @@ from scipy import optimize
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows
-from nearplane._types import Array, Doubles, Indices
+from nearplane._types import Array, Doubles, Features, Indices
 from nearplane._validation import require_finite
 from nearplane.linear_model._least_squares.problem import EPS, Problem, Solution
+
+
+# Testing for convergence costs half an iteration.
+_TEST_INTERVAL = 4
+_TINY = np.finfo(np.float64).tiny
 
 
 class _Design:
@@ -15,56 +20,77 @@ class _Design:
 
     def __init__(self, problem: Problem, alpha: float) -> None:
         require_finite(problem.X, "X", problem.threads)
-        X, self.threads, self.alpha = problem.X, problem.threads, alpha
-        self._rows = problem.rows
-        self._columns = X.T if isinstance(X, np.ndarray) else as_rows(X.T.tocsr())
-        self.weights = np.ones(X.shape[0]) if problem.weights is None else problem.weights
+        self.threads, self.alpha = problem.threads, alpha
+        self._rows, self._columns, row_order, self._column_order = _both_ways(problem.X)
+        self._weighted = problem.weights is not None
+        self.weights = np.ones(len(row_order)) if problem.weights is None else problem.weights[row_order]
         shares = self.weights * (problem.centred / self.weights.sum())
-        self.mean = self._multiply(self._columns, shares[None], np.zeros(1))[0]
-        self.target_mean = shares @ problem.Y
-        self.targets = np.ascontiguousarray((problem.Y - self.target_mean).T)
-        self.inverse_norms = self._inverse_norms()
+        self.mean = self._times_transposed(self._columns, shares[None])[0]
+        self.target_mean = shares @ problem.Y[row_order]
+        self.targets = np.ascontiguousarray((problem.Y[row_order] - self.target_mean).T)
+        self.norms = self._column_norms()
+        self.inverse_norms = (self.norms > 0) / np.where(self.norms > 0, self.norms, 1)
 
     def times(self, coef: Doubles) -> Doubles:
-        return self._multiply(self._rows, coef, -(coef @ self.mean))
+        products, _ = get_backend().linear.scores(self._rows, coef, -(coef @ self.mean), self.threads)
+        return np.ascontiguousarray(products.T)
 
     def descent(self, residuals: Doubles, coef: Doubles) -> Doubles:
         """Minus half the gradient of the objective."""
-        weighted = residuals * self.weights
-        result = self._multiply(self._columns, weighted, np.zeros(len(weighted)))
+        weighted = residuals * self.weights if self._weighted else residuals
+        result = self._times_transposed(self._columns, weighted)
         result -= weighted.sum(axis=1)[:, None] * self.mean
         if self.alpha:
             result -= self.alpha * coef
         return result
 
     def objective(self, residuals: Doubles, coef: Doubles) -> Doubles:
-        return residuals**2 @ self.weights + (self.alpha and self.alpha * np.vecdot(coef, coef))
+        squares = np.vecdot(residuals, residuals * self.weights if self._weighted else residuals)
+        return squares + self.alpha * np.vecdot(coef, coef) if self.alpha else squares
 
     def solution(self, coef: Doubles, method: str, n_iter: Indices, converged: bool) -> Solution:
-        if not np.isfinite(coef).all():
+        if not (np.isfinite(coef).all() and np.isfinite(self.norms).all()):
             raise ValueError("Sums of X, y or sample_weight overflow float64. Scale them down.")
         intercept = self.target_mean - coef @ self.mean
-        return Solution(coef, intercept, method, None, np.maximum(n_iter, 1), converged)
+        in_order = np.empty(coef.shape)
+        in_order[:, self._column_order] = coef
+        return Solution(in_order, intercept, method, None, np.maximum(n_iter, 1), converged)
 
-    def _multiply(self, rows: Rows, vectors: Doubles, constants: Doubles) -> Doubles:
-        products, _ = get_backend().linear.scores(rows, vectors, constants, self.threads)
+    def _times_transposed(self, columns: Rows, vectors: Doubles) -> Doubles:
+        zeros = np.zeros(len(vectors))
+        products, _ = get_backend().linear.scores(columns, vectors, zeros, self.threads)
         return np.ascontiguousarray(products.T)
 
-    def _inverse_norms(self) -> Doubles:
-        """One over each penalised column's norm, or zero for a constant column."""
+    def _column_norms(self) -> Doubles:
+        """With the penalty included, but zero for a constant column."""
         total, columns = self.weights.sum(), self._columns
         if isinstance(columns, np.ndarray):
             squares = (columns - self.mean[:, None]) ** 2 @ self.weights
         else:
-            means = np.repeat(self.mean, np.diff(columns.offsets))
+            lengths = np.diff(columns.offsets)
+            means = np.repeat(self.mean, lengths)
             stored, covered = (
-                self._multiply(columns._replace(values=values), self.weights[None], np.zeros(1))[0]
+                self._times_transposed(columns._replace(values=values), self.weights[None])[0]
                 for values in ((columns.values - means) ** 2, np.ones(len(means)))
             )
-            full = np.diff(columns.offsets) == len(self.weights)
-            squares = stored + np.maximum(total - covered, 0) * ~full * self.mean**2
+            uncovered = np.maximum(total - covered, 0) * (lengths < len(self.weights))
+            squares = stored + uncovered * self.mean**2
         varies = squares > total * (len(self.weights) * EPS * self.mean) ** 2
-        return varies / np.sqrt(np.where(varies, squares + self.alpha, 1))
+        return np.sqrt(squares + self.alpha) * varies
+
+
+def _both_ways(X: Features) -> tuple[Rows, Rows, Indices, Indices]:
+    """X and its transpose, and the orders in which they hold the rows and columns of X.
+
+    Sparse rows and columns are sorted by length, which makes the end of each loop predictable.
+    """
+    if isinstance(X, np.ndarray):
+        return X, X.T, np.arange(X.shape[0]), np.arange(X.shape[1])
+    row_order = np.argsort(np.diff(X.indptr), kind="stable")
+    transposed = X[row_order].T.tocsr()
+    column_order = np.argsort(np.diff(transposed.indptr), kind="stable")
+    transposed = transposed[column_order]
+    return as_rows(transposed.T.tocsr()), as_rows(transposed), row_order, column_order
 
 
 @np.errstate(all="ignore")
@@ -90,37 +116,51 @@ def conjugate_gradients(
 def _iterate(
     design: _Design, result: Doubles, scaling: Doubles, tol: float, limit: int, n_iter: Indices
 ) -> bool:
-    """Improve `result` until no column has a cosine above `tol` with the residuals, or they end.
-
-    Neither test depends on the units of the columns.
-    """
-    tol = max(tol, 16 * EPS)
+    """Improve `result` in place; return whether every target converged."""
     active, coef = np.arange(len(result)), result.copy()
+    target_norms = np.sqrt(design.targets**2 @ design.weights)
     residuals = design.targets - design.times(coef)
-    exact = tol**2 * (design.targets**2 @ design.weights)
     direction, previous = np.zeros(coef.shape), np.ones(len(coef))
     for iteration in range(limit + 1):
-        descent, objective = design.descent(residuals, coef), design.objective(residuals, coef)
-        steepest = np.abs(descent * design.inverse_norms).max(axis=1)
-        going: Array = (steepest > tol * np.sqrt(objective)) & (objective > exact[active])
-        if iteration == limit or not going.all():
-            result[active] = coef
-            if iteration == limit or not going.any():
-                break
-            active, previous, residuals = active[going], previous[going], residuals[going]
-            coef, descent, direction = coef[going], descent[going], direction[going]
+        descent = design.descent(residuals, coef)
+        if iteration % _TEST_INTERVAL == 0 or iteration == limit:
+            going = ~_converged(design, coef, residuals, descent, target_norms[active], tol)
+            if iteration == limit or not going.all():
+                result[active] = coef
+                n_iter[active[~going | (iteration == limit)]] += iteration
+                if iteration == limit or not going.any():
+                    break
+                active, previous, residuals = active[going], previous[going], residuals[going]
+                coef, descent, direction = coef[going], descent[going], direction[going]
         scaled = descent * scaling
         size = np.vecdot(descent, scaled)
         direction *= (size / previous)[:, None]
         direction += scaled
         change = design.times(direction)
         # The exact line search keeps the objective from rising once rounding has taken over.
-        step = (np.vecdot(descent, direction) / design.objective(change, direction))[:, None]
+        curvature = np.maximum(design.objective(change, direction), _TINY)
+        step = (np.vecdot(descent, direction) / curvature)[:, None]
         coef += step * direction
         residuals -= step * change
-        previous = size
-        n_iter[active] += 1
+        previous = np.maximum(size, _TINY)
     return not going.any()
+
+
+def _converged(
+    design: _Design, coef: Doubles, residuals: Doubles, descent: Doubles, sizes: Doubles, tol: float
+) -> Array:
+    """Whether `coef` would be exact if the columns changed by a share `tol` of their own norms.
+
+    So the test does not depend on their units. NaN counts as converged, and is reported later.
+    """
+    tol = max(tol, 64 * EPS)
+    misfit = np.sqrt(design.objective(residuals, coef))
+    cosines = descent * design.inverse_norms
+    if design.alpha:
+        # A penalty keeps the residuals large, so only a bound on all the columns together is tight.
+        return ~(np.sqrt(np.vecdot(cosines, cosines)) > tol * misfit)
+    fits_exactly = misfit <= tol * (sizes + np.abs(coef) @ design.norms)
+    return fits_exactly | ~(np.abs(cosines).max(axis=1) > tol * misfit)
 
 
 def projected_quasi_newton(

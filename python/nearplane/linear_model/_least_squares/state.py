@@ -177,7 +177,9 @@ def _by_cholesky(problem: Problem) -> LeastSquaresState | None:
 @np.errstate(over="ignore", invalid="ignore")
 def _centred_rows(X: Array, Y: Doubles, weights: Doubles | None) -> LeastSquaresState:
     """A state whose factor is the rows themselves, however many there are."""
-    rows = np.hstack([X, Y])
+    shape = (len(X), X.shape[1] + Y.shape[1])
+    # NumPy's loops are quick only along the longer side.
+    rows = np.concatenate([X, Y], 1, out=np.empty(shape, order="F" if shape[0] > shape[1] else "C"))
     if weights is not None and not weights.all():
         rows, weights = rows[weights > 0], weights[weights > 0]
     total = float(len(rows) if weights is None else weights.sum())
