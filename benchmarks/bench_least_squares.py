@@ -153,8 +153,8 @@ test_speed = suite(
             classes(name, partial(real, name, labels=True))
             for name in ("letter", "usps", "pendigits", "covertype")
         ),
-        case("sparse text", "sms_spam", partial(real, "sms_spam")),
+        case("sparse text", "sms_spam", partial(real, "sms_spam"), numba=False),
         case("sparse text", "sms_spam ridge", partial(real, "sms_spam"), Ridge),
-        case("sparse text", "reuters_r8 ridge", partial(coded, "reuters_r8"), Ridge),
+        case("sparse text", "reuters_r8 ridge", partial(coded, "reuters_r8"), Ridge, numba=False),
     ]
 )

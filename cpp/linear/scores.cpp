@@ -24,9 +24,7 @@ class Scorer<DenseView> {
   Scorer(const DenseView& X, const LinearModel& model) : X_(X), model_(model) {}
 
   Index values_per_row() const { return X_.cols; }
-  Index scratch_per_row() const {
-    return X_.col_stride == 1 ? 0 : scratch_stride(X_.cols);
-  }
+  Index scratch_per_row() const { return X_.col_stride == 1 ? 0 : scratch_stride(X_.cols); }
   void score(Index begin, Index end, double* scratch, Matrix<double> scores) const {
     const DenseView next = X_.slice(end, std::min(X_.rows, 2 * end - begin));
     kernels_.score_block(X_.slice(begin, end), next, model_, scratch, scores);
@@ -114,8 +112,9 @@ template <class Rows>
 bool linear_scores(Context& context, const Rows& X, const LinearModel& model,
                    Matrix<double> scores) {
   return score_blocks(context, X, model, [&](Index first, Index count, Matrix<double> block) {
-    for (Index c = 0; c < block.rows; ++c) {
-      for (Index i = 0; i < count; ++i) scores(first + i, c) = block(c, i);
+    if (block.rows == 1) std::copy_n(block.data, count, scores.row(first));
+    for (Index i = 0; i < count && block.rows > 1; ++i) {
+      for (Index c = 0; c < block.rows; ++c) scores(first + i, c) = block(c, i);
     }
   });
 }

@@ -1,5 +1,7 @@
 #include "simd/perceptron_kernels.hpp"
 
+#include <cmath>
+
 #include "simd/dense_reader.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
@@ -188,7 +190,7 @@ void learn_rows(const Rows X, const PerceptronRule rule, std::span<const Visit> 
         add(row, timed, learner.timed_updates);
         if (rule.fit_intercept) learner.timed_updates[bias] += timed;
       }
-      learner.loss -= margin;
+      learner.loss -= margin * std::abs(change);
       learner.last_mistake = step;
       ++learner.mistakes;
       --learner.updates_left;

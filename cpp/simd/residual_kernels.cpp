@@ -69,9 +69,8 @@ void add_tile(const double* columns, const double* targets, const double* weight
     weighted[v] = multiply(load(weights + v * kDoubles), residuals[v]);
   }
   accumulate(sums[width], [&](auto& sum, Index v) { sum.add(weighted[v]); });
-  accumulate(sums[width + 1], [&](auto& sum, Index v) {
-    sum.high += weighted[v].high * residuals[v].high;
-  });
+  accumulate(sums[width + 1],
+             [&](auto& sum, Index v) { sum.high += weighted[v].high * residuals[v].high; });
   for (Index j = 0; j < width; ++j) {
     ahead.step();
     ahead.step();

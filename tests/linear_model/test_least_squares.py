@@ -77,6 +77,17 @@ def test_ridge_takes_a_penalty_for_each_target(backend, n, d):
     assert_allclose(Ridge(alphas).fit_state(state).coef_, expected, atol=1e-11)
 
 
+def test_wide_rows_that_repeat_with_other_targets(backend):
+    X, Y, _ = problem(20, 50)
+    X[10:] = X[:10]
+    assert_model(LinearRegression().fit(X, Y), by_svd(X, Y))
+    # A column in tiny units is all that tells these two rows apart, and it must be used.
+    X[:, 0] = 1e-15 * (np.arange(20) == 3)
+    model = LinearRegression().fit(X, Y)
+    assert model.rank_ == 10
+    assert_allclose(model.predict(X[[3, 13]]), Y[[3, 13]])
+
+
 def test_wide_ridge_with_a_huge_column(backend):
     X, Y, _ = problem(6, 10)
     X[:, 7] *= 1e12
@@ -108,10 +119,12 @@ def test_positive_coefficients_meet_the_optimality_conditions(backend, model, da
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_iterative_route_for_many_sparse_features(backend, intercept):
-    X, Y, w = text_like(150, 4100)
+    X, Y, w = text_like(150, 4100, k=3 if intercept else 2)
     model = LinearRegression(fit_intercept=intercept).fit(X, Y, w)
     assert model.rank_ is None
-    assert_model(model, by_svd(X.toarray(), Y, w, 0, intercept), atol=1e-4)
+    expected = by_svd(X.toarray(), Y, w, 0, intercept)
+    assert_model(model, expected, atol=1e-3)
+    assert_model(model.set_params(tol=1e-12).fit(X, Y, w), expected, atol=1e-8)
     ridge = Ridge(fit_intercept=intercept, tol=1e-10).fit(X, Y, w)
     assert_model(ridge, by_svd(X.toarray(), Y, w, 1, intercept), atol=1e-8)
     with pytest.warns(ConvergenceWarning, match="2 iterations"):

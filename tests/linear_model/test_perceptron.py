@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Perceptron as Peer
 
 from nearplane._backend import use_backend
 from nearplane.linear_model import Perceptron
@@ -99,6 +100,22 @@ def test_gives_up_early_on_large_overlapping_classes(backend):
     assert not model.separated_
 
 
+def test_gives_up_at_the_first_stall_only_if_small_classes_overlap(backend):
+    X, y, _ = base_problem()
+    assert Perceptron().fit(X, y).n_iter_ < 30
+    line = np.arange(30.0)[:, None]
+    model = Perceptron(max_iter=100_000).fit(line, line[:, 0] > 25)
+    assert model.separated_
+    assert model.n_iter_ > 30
+
+
+def test_overlapping_classes_in_order_give_scikit_learns_model(backend):
+    X, y = noisy_classes(n=400, k=3)
+    model, peer = (kind(shuffle=False, eta0=0.1).fit(X, y) for kind in (Perceptron, Peer))
+    assert_allclose(weights_of(model), weights_of(peer), atol=1e-12)
+    assert (model.n_iter_, model.t_) == (peer.n_iter_, peer.t_)
+
+
 def test_warns_only_if_the_loss_was_still_falling(backend):
     X, y, _ = base_problem()
     assert not Perceptron().fit(X, y).separated_
@@ -133,6 +150,12 @@ def test_pocket_beats_the_end_of_every_epoch(backend):
     assert model.score(X, y) > accuracy[-1]
 
 
+def test_pocket_weighs_errors_by_class(backend):
+    X, y = noisy_classes(d=3)
+    model = Perceptron(variant="pocket", class_weight={0: 1000}).fit(X, y)
+    assert not model.predict(X[y == 0]).any()
+
+
 @pytest.mark.parametrize("alpha", [0.01, 0.5, 2])
 def test_l2_penalty_decays_the_weights_at_every_step(engine, alpha):
     X, y = noisy_classes()
@@ -143,8 +166,6 @@ def test_l2_penalty_decays_the_weights_at_every_step(engine, alpha):
 
 @pytest.mark.parametrize("penalty", ["l1", "elasticnet"])
 def test_l1_penalty_matches_scikit_learn_and_ignores_the_container(engine, penalty):
-    from sklearn.linear_model import Perceptron as Peer
-
     X, y = noisy_classes()
     model = in_order(penalty=penalty, alpha=0.02)
     assert_allclose(model.fit(sparse.csr_array(X), y).coef_, model.fit(X, y).coef_)

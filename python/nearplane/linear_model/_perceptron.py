@@ -25,11 +25,6 @@ from nearplane.linear_model._base import LinearClassifier
 from nearplane.linear_model._classes import encode_known_labels, require_two_classes
 from nearplane.linear_model._epochs import ErrorCounter, Schedule, Training
 
-# The loss does not fall steadily on the way to a separator, so a lack of progress proves little.
-# It ends training only after this many products a learner, which take about a millisecond.
-_PRODUCTS_BEFORE_GIVING_UP = 1 << 23
-_PRODUCTS_PER_VISIT = 32
-
 
 @dataclass(frozen=True)
 class PerceptronMemory(Persistent):
@@ -59,9 +54,8 @@ class Perceptron(LinearClassifier):
     max_iter : int, default=1000
         The most epochs that `fit` runs.
     tol : float or None, default=1e-3
-        Stop after `n_iter_no_change` epochs that did not lower the mean loss by this much. On
-        small data the rule waits for about a millisecond of work, in case a separator is near.
-        None runs all `max_iter` epochs.
+        Stop after `n_iter_no_change` epochs that did not lower the weighted loss by this much.
+        Small data whose classes may be separable get longer. None runs all `max_iter` epochs.
     shuffle : bool, default=True
         Whether each epoch visits the rows in a new order.
     verbose : int, default=0
@@ -200,11 +194,9 @@ class Perceptron(LinearClassifier):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self._forget()
-        row_cost = _PRODUCTS_PER_VISIT + X.size // X.shape[0]
-        hopeful = not self.early_stopping and self.penalty is None
-        min_epochs = hopeful * _PRODUCTS_BEFORE_GIVING_UP // (X.shape[0] * row_cost)
+        seeks_separator = not self.early_stopping and self.penalty is None
         schedule = Schedule(
-            0, self.max_iter, min(min_epochs, self.max_iter), self.tol, self.n_iter_no_change
+            0, self.max_iter, self.tol, self.n_iter_no_change, self.eta0, seeks_separator
         )
         unfinished = self._train(X, labels, sample_weight, (coef_init, intercept_init), schedule)
         if unfinished and self.tol is not None and not self.separated_:
@@ -244,7 +236,8 @@ class Perceptron(LinearClassifier):
         if first_call:
             self._forget()
         start = (getattr(self, "coef_", None), getattr(self, "intercept_", None))
-        self._train(X, labels, sample_weight, start, Schedule(self._memory.n_epochs, 1, 0, None, 1))
+        schedule = Schedule(self._memory.n_epochs, 1, None, 1, self.eta0)
+        self._train(X, labels, sample_weight, start, schedule)
         return self
 
     def _forget(self) -> None:
@@ -280,7 +273,7 @@ class Perceptron(LinearClassifier):
 
         model = training.model().astype(X.dtype, copy=False)
         self.coef_, self.intercept_ = model[:, :-1].copy(), model[:, -1].copy()
-        self.separated_ = errors.separates(model.astype(np.float64, copy=False))
+        self.separated_ = errors.separates(self.coef_, self.intercept_)
         self.n_iter_ = len(self.mistakes_per_epoch_)
         self.n_updates_ += int(self.mistakes_per_epoch_.sum())
         self.t_ += self.n_iter_ * len(labels)
@@ -336,11 +329,9 @@ class Perceptron(LinearClassifier):
         memory, averaged = self._memory, self.variant == "averaged"
 
         def resume(kept: Doubles | None) -> Doubles:
-            return (
-                np.zeros(model.shape)
-                if kept is None
-                else _checked_start(kept, "state", model.shape)
-            )
+            if kept is None:
+                return np.zeros(model.shape)
+            return _checked_start(kept, "state", model.shape).copy()
 
         last = memory.last_weights
         # The last weights apply unless the user has since assigned `coef_`.
@@ -348,7 +339,7 @@ class Perceptron(LinearClassifier):
             last = model
         continues = not averaged or memory.timed_updates is not None
         return PerceptronState(
-            weights=resume(last),
+            weights=model if last is model and self.variant != "pocket" else resume(last),
             timed_updates=resume(memory.timed_updates) if averaged else None,
             longest_run=resume(last) if self.variant == "pocket" else None,
             l1_paid=resume(memory.l1_paid) if problem.l1_rate else None,
@@ -366,7 +357,7 @@ def _draw_seed(random_state: Any) -> int:
 
 
 def _checked_start(values: DataLike, name: str, shape: tuple[int, ...]) -> Doubles:
-    start: Array = np.array(values.toarray() if issparse(values) else values, np.float64, order="C")
+    start: Array = np.asarray(values.toarray() if issparse(values) else values, np.float64)
     if start.shape != shape and (shape[0] != 1 or start.shape != shape[1:]):
         raise ValueError(
             f"Provided {name} does not match dataset: it has shape {start.shape}, not {shape}."

@@ -46,6 +46,6 @@ class PerceptronBackend(Protocol):
     ) -> tuple[Indices, Doubles]:
         """Train the active learners. Return their mistakes and mean losses, each (k, n_epochs).
 
-        A row is a mistake if y f(x) <= 0, and its loss is then -y f(x). An epoch that a learner
-        did not run has -1 mistakes and no loss.
+        A row is a mistake if y f(x) <= 0, and its loss is then -y f(x) times its step size and
+        weight. An epoch that a learner did not run has -1 mistakes and no loss.
         """

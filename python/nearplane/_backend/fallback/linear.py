@@ -12,8 +12,8 @@ from nearplane._threads import single_threaded_blas
 from nearplane._types import Doubles, Indices
 
 _BLOCK_VALUES = 1 << 16
-# Blocks in one task, which must be short enough for Ctrl-C to wait for.
-_TASK_BLOCKS = 8
+# A task must be short enough for Ctrl-C to wait for.
+_TASK_VALUES = 1 << 19
 _OUTPUTS_PER_PASS = 16
 
 
@@ -23,15 +23,16 @@ def _as_matrix(X: Rows) -> Any:
     return X
 
 
-def _block_rows(X: Any) -> int:
-    return max(_BLOCK_VALUES * X.shape[0] // max(X.size, X.shape[0], 1), 256)
+def _block_rows(X: Any, values: int = _BLOCK_VALUES) -> int:
+    return max(values * X.shape[0] // max(X.size, X.shape[0], 1), 256)
 
 
 def _sum_blocks(X: Any, count: int, term: Callable[[slice], Any], threads: int) -> Any:
     """The sum of `term` over consecutive blocks of `count` rows, in a fixed order."""
-    block = _block_rows(X)
+    values = max(_BLOCK_VALUES, X.shape[1] ** 2 // 8)  # Each term is a square matrix.
+    block, per_task = _block_rows(X, values), max(_TASK_VALUES // values, 1)
     blocks = [slice(i, min(i + block, count)) for i in range(0, max(count, 1), block)]
-    tasks = [blocks[i : i + _TASK_BLOCKS] for i in range(0, len(blocks), _TASK_BLOCKS)]
+    tasks = [blocks[i : i + per_task] for i in range(0, len(blocks), per_task)]
     sums: dict[int, Any] = {}
 
     @np.errstate(all="ignore")

@@ -111,7 +111,7 @@ def _learn(
             weights[-1] += changes[i]
         if len(timed_updates):
             _add(x, at, changes[i] * (epoch_start + step), fit_intercept, timed_updates)
-        mistakes, last_mistake, loss = mistakes + 1, step, loss - margin
+        mistakes, last_mistake, loss = mistakes + 1, step, loss - margin * abs(changes[i])
     return mistakes, most_mistakes, last_mistake, longest_run_steps, loss, scale
 
 

@@ -88,8 +88,8 @@ class UnpenalisedModel(LeastSquaresModel):
     def _kept_state(self) -> LeastSquaresState:
         if self.state_ is None:
             raise ValueError(
-                f"This model was fitted by iteration, as {self.n_features_in_} sparse features are "
-                "too many to factorise, so it kept no record of its rows."
+                "This model has no record of its rows in state_, as happens when sparse features "
+                "are too many to factorise."
             )
         return self.state_
 

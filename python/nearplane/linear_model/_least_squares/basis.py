@@ -7,26 +7,21 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from nearplane._types import Doubles, Indices
-from nearplane.linear_model._least_squares.problem import (
-    EPS,
-    GramSums,
-    Solution,
+from nearplane.linear_model._least_squares.factors import (
+    NOISE_OF_SPREAD,
     amplification,
     cholesky,
+    column_noise,
     column_norms,
+    pivoted_cholesky,
     scaled_products,
     solve_triangular,
 )
+from nearplane.linear_model._least_squares.problem import GramSums, Solution
 from nearplane.linear_model._least_squares.state import LeastSquaresState
 
-# A column is redundant if the others give all of it but for rounding noise. That noise is
-# relative to the values as stored, offset included,
-_NOISE_OF_VALUES = 2 * EPS
-# plus a margin for whatever arithmetic made them: an offset since removed, or many merges.
-_NOISE_OF_SPREAD = 256 * EPS
 # The Cholesky route is kept while each step of refinement is sure to gain four digits.
 _MAX_CHOLESKY_ERROR = 1e-4
-_SMALLEST_PIVOT = 1e-10
 
 
 @dataclass
@@ -68,17 +63,15 @@ def basis_from_gram(sums: GramSums, alpha: float) -> Basis | None:
     """By Cholesky; None if that is too inexact. Only refinement can confirm `dropped`."""
     width = sums.products.shape[1]
     spread = np.sqrt(sums.squares)
-    noise = _noise(spread, sums.shift, sums.total_weight)
+    noise = column_noise(spread, sums.shift, sums.total_weight)
     norms = np.sqrt(sums.squares + alpha * (np.arange(len(spread)) < width)) if alpha else spread
     kept = (spread[:width] > noise[:width]).nonzero()[0]
     products = sums.products[:width] if len(kept) == width else sums.products[kept][:, kept]
     R, magnified = cholesky(scaled_products(products, norms[kept], alpha))
     dropped = kept[:0]
     if sums.error * magnified > _MAX_CHOLESKY_ERROR and alpha == 0:
-        scaled = scaled_products(products, norms[kept], 0)
-        R, order, rank, _ = lapack.dpstrf(scaled, _SMALLEST_PIVOT, overwrite_a=True)
-        kept, dropped = kept[order[:rank] - 1], kept[order[rank:] - 1]
-        R = np.asfortranarray(np.triu(R[:rank, :rank]))
+        R, chosen, others = pivoted_cholesky(scaled_products(products, norms[kept], 0))
+        kept, dropped = kept[chosen], kept[others]
         magnified = amplification(R)
     if sums.error * magnified > _MAX_CHOLESKY_ERROR:
         return None
@@ -103,14 +96,14 @@ def basis_from_state(state: LeastSquaresState, alpha: float) -> Basis:
     """By QR with column pivoting, in units of each column's noise."""
     width, mean = state.n_features, state.mean
     norms = column_norms(state.factor)
-    noise = _noise(norms, mean, state.total_weight)
+    noise = column_noise(norms, mean, state.total_weight)
     varying = np.flatnonzero(norms[:width] > noise[:width])
     A, targets = state.factor[:, varying], state.factor[:, width:]
     if alpha:
         A = np.vstack([A, alpha**0.5 * np.eye(len(varying))])
         targets = np.vstack([targets, np.zeros((len(varying), targets.shape[1]))])
         norms[:width] = np.hypot(norms[:width], alpha**0.5)
-        noise = _noise(norms, mean, state.total_weight)
+        noise = column_noise(norms, mean, state.total_weight)
     R, order, rotated = _pivoted_qr(A / noise[varying], targets)
     rank = int(np.logical_and.accumulate(np.abs(R.diagonal()) > 1).sum())
     kept, dropped = varying[order[:rank]], varying[order[rank:]]
@@ -122,7 +115,7 @@ def basis_from_state(state: LeastSquaresState, alpha: float) -> Basis:
     norms[width:] = np.hypot(norms[width:], state.residual_norms)
     return Basis(
         *(kept, dropped, R, norms, noise, state.shift, state.offset, state.total_weight),
-        error=min(_NOISE_OF_SPREAD * amplification(R), 1),
+        error=min(NOISE_OF_SPREAD * amplification(R), 1),
         outputs=outputs,
         coef=coef,
         intercept=mean[outputs] - coef @ mean[kept],
@@ -175,7 +168,3 @@ def _pivoted_qr(A: Doubles, targets: Doubles) -> tuple[Doubles, Indices, Doubles
     (reflectors, tau), R, order = linalg.qr(A, True, mode="raw", pivoting=True, check_finite=False)
     workspace = 64 * targets.shape[1]
     return R, order, lapack.dormqr("L", "T", reflectors[:, : len(tau)], tau, targets, workspace)[0]
-
-
-def _noise(spread: Doubles, centre: Doubles, total_weight: float) -> Doubles:
-    return _NOISE_OF_SPREAD * spread + (_NOISE_OF_VALUES * total_weight**0.5) * np.abs(centre)

@@ -34,8 +34,7 @@ class LeastSquaresClassifier(LinearClassifier, UnpenalisedModel):
     ----------
     fit_intercept : bool, default=True
     tol : float, default=1e-6
-        For sparse input with too many features to factorise, the largest cosine to leave between
-        a column and the residuals.
+        The backward error to stop at, for sparse input with too many features to factorise.
     n_jobs : int or None, default=None
         Threads; None means all. The model does not depend on it.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearplane._types import Doubles
 from nearplane.linear_model._least_squares.basis import Basis, basis_from_state
-from nearplane.linear_model._least_squares.problem import column_norms, solve_triangular
+from nearplane.linear_model._least_squares.factors import column_norms, solve_triangular
 from nearplane.linear_model._least_squares.state import LeastSquaresState
 from nearplane.linear_model._summary import Summary, summarize, term_names
 

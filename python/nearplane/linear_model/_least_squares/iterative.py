@@ -7,8 +7,8 @@ from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows
 from nearplane._types import Array, Doubles, Features, Indices
 from nearplane._validation import require_finite
-from nearplane.linear_model._least_squares.problem import EPS, Problem, Solution
-
+from nearplane.linear_model._least_squares.factors import EPS
+from nearplane.linear_model._least_squares.problem import Problem, Solution
 
 # Testing for convergence costs half an iteration.
 _TEST_INTERVAL = 4
@@ -19,26 +19,36 @@ class _Design:
     """The weighted, centred X, which is never formed. Vectors are rows, one for each target."""
 
     def __init__(self, problem: Problem, alpha: float) -> None:
-        require_finite(problem.X, "X", problem.threads)
+        X, Y, weights = problem.X, problem.Y, problem.weights
         self.threads, self.alpha = problem.threads, alpha
-        self._rows, self._columns, row_order, self._column_order = _both_ways(problem.X)
-        self._weighted = problem.weights is not None
-        self.weights = np.ones(len(row_order)) if problem.weights is None else problem.weights[row_order]
+        require_finite(X, "X", self.threads)
+        if not isinstance(X, np.ndarray):
+            # Sorting the rows by length makes the end of each loop predictable.
+            order = np.argsort(np.diff(X.indptr).astype(np.uint16), kind="stable")
+            X, Y = X[order].astype(np.float64, copy=False), Y[order]
+            weights = None if weights is None else weights[order]
+        self._rows, self._transposed = as_rows(X), X.T
+        # With several targets, the back end's product repays the cost of transposing.
+        transposes = Y.shape[1] > 2 and not isinstance(X, np.ndarray)
+        self._columns = as_rows(X.T.tocsr()) if transposes else None
+        self._weighted = weights is not None
+        self.weights = np.ones(len(Y)) if weights is None else weights
         shares = self.weights * (problem.centred / self.weights.sum())
-        self.mean = self._times_transposed(self._columns, shares[None])[0]
-        self.target_mean = shares @ problem.Y[row_order]
-        self.targets = np.ascontiguousarray((problem.Y[row_order] - self.target_mean).T)
-        self.norms = self._column_norms()
+        self.mean, self.target_mean = self._transposed @ shares, shares @ Y
+        self.targets = np.ascontiguousarray((Y - self.target_mean).T)
+        self.norms = self._column_norms(X)
         self.inverse_norms = (self.norms > 0) / np.where(self.norms > 0, self.norms, 1)
 
     def times(self, coef: Doubles) -> Doubles:
-        products, _ = get_backend().linear.scores(self._rows, coef, -(coef @ self.mean), self.threads)
-        return np.ascontiguousarray(products.T)
+        return self._multiply(self._rows, coef, -(coef @ self.mean))
 
     def descent(self, residuals: Doubles, coef: Doubles) -> Doubles:
         """Minus half the gradient of the objective."""
         weighted = residuals * self.weights if self._weighted else residuals
-        result = self._times_transposed(self._columns, weighted)
+        if self._columns is None:
+            result = np.array([self._transposed @ row for row in weighted])
+        else:
+            result = self._multiply(self._columns, weighted, np.zeros(len(weighted)))
         result -= weighted.sum(axis=1)[:, None] * self.mean
         if self.alpha:
             result -= self.alpha * coef
@@ -52,45 +62,23 @@ class _Design:
         if not (np.isfinite(coef).all() and np.isfinite(self.norms).all()):
             raise ValueError("Sums of X, y or sample_weight overflow float64. Scale them down.")
         intercept = self.target_mean - coef @ self.mean
-        in_order = np.empty(coef.shape)
-        in_order[:, self._column_order] = coef
-        return Solution(in_order, intercept, method, None, np.maximum(n_iter, 1), converged)
+        return Solution(coef, intercept, method, None, np.maximum(n_iter, 1), converged)
 
-    def _times_transposed(self, columns: Rows, vectors: Doubles) -> Doubles:
-        zeros = np.zeros(len(vectors))
-        products, _ = get_backend().linear.scores(columns, vectors, zeros, self.threads)
+    def _multiply(self, rows: Rows, vectors: Doubles, constants: Doubles) -> Doubles:
+        products, _ = get_backend().linear.scores(rows, vectors, constants, self.threads)
         return np.ascontiguousarray(products.T)
 
-    def _column_norms(self) -> Doubles:
+    def _column_norms(self, X: Features) -> Doubles:
         """With the penalty included, but zero for a constant column."""
-        total, columns = self.weights.sum(), self._columns
-        if isinstance(columns, np.ndarray):
-            squares = (columns - self.mean[:, None]) ** 2 @ self.weights
-        else:
-            lengths = np.diff(columns.offsets)
-            means = np.repeat(self.mean, lengths)
-            stored, covered = (
-                self._times_transposed(columns._replace(values=values), self.weights[None])[0]
-                for values in ((columns.values - means) ** 2, np.ones(len(means)))
-            )
-            uncovered = np.maximum(total - covered, 0) * (lengths < len(self.weights))
-            squares = stored + uncovered * self.mean**2
-        varies = squares > total * (len(self.weights) * EPS * self.mean) ** 2
+        dense, offsets = isinstance(X, np.ndarray), self.weights.sum() * self.mean**2
+        squared = X * X if dense else type(X)((X.data**2, X.indices, X.indptr), X.shape)
+        squares = squared.T @ self.weights - offsets
+        # Only a column that is stored nearly in full can lose its digits to its mean.
+        if len(cancelled := np.flatnonzero(squares < 1e-4 * offsets)):
+            columns = X[:, cancelled] if dense else X[:, cancelled].toarray()
+            squares[cancelled] = self.weights @ (columns - self.mean[cancelled]) ** 2
+        varies = squares > offsets * (len(self.weights) * EPS) ** 2
         return np.sqrt(squares + self.alpha) * varies
-
-
-def _both_ways(X: Features) -> tuple[Rows, Rows, Indices, Indices]:
-    """X and its transpose, and the orders in which they hold the rows and columns of X.
-
-    Sparse rows and columns are sorted by length, which makes the end of each loop predictable.
-    """
-    if isinstance(X, np.ndarray):
-        return X, X.T, np.arange(X.shape[0]), np.arange(X.shape[1])
-    row_order = np.argsort(np.diff(X.indptr), kind="stable")
-    transposed = X[row_order].T.tocsr()
-    column_order = np.argsort(np.diff(transposed.indptr), kind="stable")
-    transposed = transposed[column_order]
-    return as_rows(transposed.T.tocsr()), as_rows(transposed), row_order, column_order
 
 
 @np.errstate(all="ignore")

@@ -4,16 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows
-from nearplane._types import Array, Doubles, Features, Indices
+from nearplane._types import Doubles, Features, Indices
+from nearplane.linear_model._least_squares.factors import EPS, LARGEST_NORM, SMALLEST_NORM
 
-EPS = 2.0**-52
-# Columns with norms in this range can be multiplied in extended precision without overflow or
-# underflow. Others are left to QR, which squares nothing.
-SMALLEST_NORM, LARGEST_NORM = 1e-100, 1e100
 _SHIFT_SAMPLES = 15
 
 
@@ -84,10 +80,11 @@ def gram_sums(problem: Problem) -> GramSums | None:
         return None
     if squares.min() < SMALLEST_NORM**2 and _underflowed(problem, squares, shift):
         return None
-    sums = np.concatenate([sums[:width], sums[width + 1 :]])
-    totals = sums[:, width] * problem.centred
+    totals = np.concatenate([sums[:width, width], sums[width + 1 :, width]]) * problem.centred
     offset = totals / total_weight
-    products = sums[:, :width] - totals[:, None] * offset[:width]
+    products = totals[:, None] * -offset[:width]
+    products[:width] += sums[:width, :width]
+    products[width:] += sums[width + 1 :, :width]
     # Dense sums are taken in blocks; sparse ones run through all the rows, and may drift.
     drift = 0 if isinstance(problem.X, np.ndarray) else n_rows / 64
     return GramSums(products, squares, shift, offset, total_weight, EPS * (4 * width**0.5 + drift))
@@ -117,36 +114,3 @@ def _underflowed(problem: Problem, squares: Doubles, shift: Doubles) -> bool:
     magnifier = doubtful[None, :width] * LARGEST_NORM * np.log(np.arange(2, width + 2))
     scores, _ = get_backend().linear.scores(problem.rows, magnifier, np.zeros(1), problem.threads)
     return bool(scores.any() if problem.weights is None else scores[problem.weights > 0].any())
-
-
-def scaled_products(products: Doubles, scale: Doubles, alpha: float) -> Doubles:
-    """The symmetric `products + alpha I` with both sides over `scale`, laid out for LAPACK."""
-    inverse = 1 / scale
-    scaled = products * inverse
-    scaled *= inverse[:, None]
-    if alpha:
-        scaled.flat[:: len(scale) + 1] += alpha * inverse**2
-    return scaled.T
-
-
-def cholesky(scaled: Doubles) -> tuple[Doubles, float]:
-    """The upper factor, in place of `scaled`, and its amplification: infinite if there is none."""
-    R, failed = lapack.dpotrf(scaled, overwrite_a=True)
-    return R, np.inf if failed else amplification(R)
-
-
-def amplification(R: Doubles) -> float:
-    """An estimate of the norm of the inverse of R' R: how much it magnifies an error."""
-    reciprocal, _ = lapack.dpocon(R, 1.0) if len(R) else (1.0, 0)
-    return 1 / reciprocal if reciprocal > 0 else np.inf
-
-
-def solve_triangular(R: Doubles, right: Doubles, transposed: bool = False) -> Doubles:
-    return lapack.dtrtrs(R, right, trans=transposed)[0] if len(R) else right
-
-
-def column_norms(A: Array) -> Doubles:
-    """Euclidean norms, free of overflow and underflow."""
-    largest = np.abs(A).max(axis=0, initial=0.0)
-    scaled = A / np.where(largest > 0, largest, 1.0)
-    return largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))

@@ -10,7 +10,8 @@ import numpy as np
 from nearplane._backend import get_backend
 from nearplane._types import Doubles
 from nearplane.linear_model._least_squares.basis import Basis
-from nearplane.linear_model._least_squares.problem import Problem, solve_triangular
+from nearplane.linear_model._least_squares.factors import solve_triangular
+from nearplane.linear_model._least_squares.problem import Problem
 
 # Relative to the largest terms of the fit, so that one a million times smaller has 12 digits.
 _TOLERANCE = 1e-18

@@ -31,9 +31,9 @@ class LinearRegression(MultiOutputMixin, LinearRegressor, UnpenalisedModel):
     copy_X : bool, default=True
         Has no effect: `X` is never changed.
     tol : float, default=1e-6
-        For sparse input with too many features to factorise, the largest cosine to leave between
-        a column and the residuals. Otherwise the default, or less, solves to full precision, and a
-        larger value discards singular values below `tol` times the largest.
+        The backward error to stop at, for sparse input with too many features to factorise.
+        Otherwise the default, or less, solves to full precision, and a larger value discards
+        singular values below `tol` times the largest.
     n_jobs : int or None, default=None
         Threads; None means all. The model does not depend on it.
     positive : bool, default=False

@@ -44,7 +44,7 @@ class Ridge(MultiOutputMixin, LinearRegressor, LeastSquaresModel):
     max_iter : int or None, default=None
         For the iterative solvers, which run only if there are too many features to factorise.
     tol : float, default=1e-4
-        For the same solvers, the largest cosine to leave between a column and the residuals.
+        The backward error at which they stop.
     solver : str, default="auto"
         Any of scikit-learn's names. It has no effect, as the data decide the method.
     positive : bool, default=False

@@ -16,15 +16,8 @@ from nearplane.linear_model._least_squares.basis import (
     minimum_norm,
     state_from_basis,
 )
-from nearplane.linear_model._least_squares.problem import (
-    LARGEST_NORM,
-    SMALLEST_NORM,
-    GramSums,
-    Problem,
-    Solution,
-    column_norms,
-    gram_sums,
-)
+from nearplane.linear_model._least_squares.factors import LARGEST_NORM, SMALLEST_NORM, column_norms
+from nearplane.linear_model._least_squares.problem import GramSums, Problem, Solution, gram_sums
 from nearplane.linear_model._least_squares.refine import refine
 from nearplane.linear_model._least_squares.state import (
     LeastSquaresState,
@@ -36,9 +29,13 @@ from nearplane.linear_model._least_squares.state import (
 _SMALL = 1 << 16
 # Sparse input at least this full is quicker as dense, and at most five times as large.
 _DENSE_ENOUGH = 1 / 8
-# Factorising sparse input with this many features takes about as long as iterating on it.
-_SPARSE_FEATURES, _MAX_SPARSE_FEATURES = 1000, 4000
-_FLOPS_PER_STORED_VALUE = 5000
+# Sparse input is factorised if its width cubed is at most this many times its stored values, as
+# that takes about as long as iterating, or if it is narrow. Without a penalty more counts as
+# narrow: iteration is then slow to converge, and would leave no state.
+_CUBE_PER_STORED_VALUE = 200
+_NARROW, _NARROW_UNPENALISED, _MAX_SPARSE_FEATURES = 300, 1000, 4000
+# The Gram pass takes time quadratic in the number of values in a row.
+_MAX_SPARSE_ROW = 200
 
 
 class Options(NamedTuple):
@@ -110,8 +107,8 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
         coef, _, rank, _ = linalg.lstsq(*np.hsplit(state.factor, [width]), cond=options.cutoff)
         return solution(coef.T, "svd", int(rank))
     if 0 < len(state.factor) < width:
-        if (coef := wide.dual_coefficients(state, options.alpha, threads)) is not None:
-            return solution(coef, "cholesky", len(state.factor))
+        if (dual := wide.dual_coefficients(state, options.alpha, threads)) is not None:
+            return solution(dual[0], "cholesky", dual[1])
         if options.alpha:
             return solution(wide.ridge_in_row_space(state, options.alpha), "qr")
     return minimum_norm(basis_from_state(state, options.alpha), "qr")
@@ -119,7 +116,10 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
 
 def _solve_tall(problem: Problem, sums: GramSums | None, options: Options) -> Fit:
     alpha = options.alpha
-    if sums is not None and (basis := basis_from_gram(sums, alpha)) is not None:
+    # Each redundant column adds an output to the refinement, until QR alone is quicker.
+    most_dropped = 16 + problem.X.shape[1] // 4
+    basis = None if sums is None else basis_from_gram(sums, alpha)
+    if basis is not None and len(basis.dropped) <= most_dropped:
         if len(basis.dropped) or _needs_refinement(problem, basis, options.accuracy):
             refine(problem, basis, alpha, len(basis.outputs))
         if basis.dropped_only_noise():
@@ -130,7 +130,7 @@ def _solve_tall(problem: Problem, sums: GramSums | None, options: Options) -> Fi
     basis = basis_from_state(state, alpha)
     norms = basis.norms[np.concatenate([basis.kept, basis.outputs])]
     if ((norms == 0) | (norms > SMALLEST_NORM) & (norms < LARGEST_NORM)).all():
-        few_dropped = len(basis.dropped) <= len(basis.kept) and not alpha
+        few_dropped = len(basis.dropped) <= most_dropped and not alpha
         refine(problem, basis, alpha, len(basis.outputs) if few_dropped else basis.n_targets)
     return minimum_norm(basis, "qr"), state
 
@@ -173,8 +173,10 @@ def _can_factorise(problem: Problem, options: Options) -> bool:
     n_rows, width = problem.X.shape
     if isinstance(problem.X, np.ndarray):
         # A penalty adds a row for each feature to the active-set method's matrix.
-        return not (options.positive and options.alpha and width > max(n_rows, _SPARSE_FEATURES))
-    affordable = max(_SPARSE_FEATURES, (_FLOPS_PER_STORED_VALUE * problem.X.nnz) ** (1 / 3))
-    return width <= _MAX_SPARSE_FEATURES and (
-        width <= affordable if width < n_rows else n_rows * n_rows * width <= affordable**3
-    )
+        return not (options.positive and options.alpha and width > max(n_rows, _NARROW))
+    narrow = _NARROW if options.alpha else _NARROW_UNPENALISED
+    affordable = max(narrow, (_CUBE_PER_STORED_VALUE * problem.X.nnz) ** (1 / 3))
+    if width >= n_rows:
+        return width <= _MAX_SPARSE_FEATURES and n_rows * n_rows * width <= affordable**3
+    short_rows = problem.X.nnz <= _MAX_SPARSE_ROW * n_rows
+    return short_rows and width <= min(affordable, _MAX_SPARSE_FEATURES)

@@ -9,14 +9,13 @@ from nearplane._state import Persistent
 from nearplane._threads import single_threaded_blas, thread_count
 from nearplane._types import Array, DataLike, Doubles
 from nearplane._validation import check_matrix, check_sample_weight, check_targets, require_finite
-from nearplane.linear_model._least_squares.problem import (
-    Problem,
+from nearplane.linear_model._least_squares.factors import (
     cholesky,
     column_norms,
-    gram_sums,
     scaled_products,
     solve_triangular,
 )
+from nearplane.linear_model._least_squares.problem import Problem, gram_sums
 
 # Up to this amplification, a Cholesky factor is within a digit or two of a QR factor.
 _HARMLESS_AMPLIFICATION = 1e3
