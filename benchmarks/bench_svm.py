@@ -31,7 +31,7 @@ def load(name, n_rows=None):
     if name == "fashion":
         data = fashion_mnist(8000, 2000, np.float64)
     elif name == "generated":
-        data = generated(*make_classification(8000, 30, n_informative=12, random_state=0), 6000)
+        data = generated(*make_classification(8000, 20, n_informative=12, random_state=0), 6000)
     elif name == "generated curve":
         data = generated(*make_friedman1(8000, 10, noise=1, random_state=0), 6000)
     elif name in SPARSE:

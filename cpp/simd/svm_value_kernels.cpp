@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <numbers>
 
 #include "simd/target.hpp"
 
@@ -147,24 +149,42 @@ void sparse_products(const Csr<T>& points, std::span<const Index> rows, const T*
   }
 }
 
-// exp(x) for x <= 0, give or take rounding, as 2^n 2^f with |f| <= 1/2. Adding kShift rounds to
-// an integer and leaves it in the lowest bits.
-[[gnu::always_inline]] inline Batch<float> decay(Batch<float> x) {
-  constexpr float kShift = 0x1.8p23f;
-  // The floor keeps the value, and its product with a step, clear of slow subnormal numbers.
-  const Batch<float> power = xsimd::max(x * 1.44269504f, Batch<float>(-80.0f));
-  const Batch<float> shifted = power + kShift, f = power - (shifted - kShift);
-  // A minimax fit of 2^f, right to 1e-7.
-  Batch<float> p(1.326472e-3f);
-  for (const float c : {9.671513e-3f, 5.550734e-2f, 2.4022242e-1f, 6.9314698e-1f, 1.0f}) {
-    p = xsimd::fma(p, f, Batch<float>(c));
-  }
-  using Bits = std::uint32_t;
-  return xsimd::bitwise_cast<float>(xsimd::bitwise_cast<Bits>(p) +
-                                    (xsimd::bitwise_cast<Bits>(shifted) << 23));
-}
+// The coefficients of 2^f for |f| <= 1/2, highest first: a minimax fit for float, right to 1e-7,
+// and the Taylor series for double.
+constexpr std::array<float, 6> kSinglePowerOfTwo{1.326472e-3f,  9.671513e-3f,  5.550734e-2f,
+                                                 2.4022242e-1f, 6.9314698e-1f, 1.0f};
+constexpr auto kDoublePowerOfTwo = [] {
+  std::array<double, 13> terms{};
+  terms[12] = 1;
+  for (int k = 1; k <= 12; ++k) terms[12 - k] = terms[13 - k] * std::numbers::ln2 / k;
+  return terms;
+}();
 
-[[gnu::always_inline]] inline Batch<double> decay(Batch<double> x) { return xsimd::exp(x); }
+// exp(x) for x <= 0, give or take rounding, as 2^n 2^f. Adding kShift rounds to an integer and
+// leaves it in the lowest bits.
+template <class T>
+[[gnu::always_inline]] inline Batch<T> decay(Batch<T> x) {
+  constexpr bool kSingle = std::is_same_v<T, float>;
+  constexpr int kFraction = std::numeric_limits<T>::digits - 1;
+  constexpr T kShift = std::uint64_t{3} << (kFraction - 1);
+  // The floor keeps the value, and its product with a step, clear of slow subnormal numbers.
+  const Batch<T> floor(kSingle ? -80 : -900);
+  const Batch<T> power = xsimd::max(x * std::numbers::log2e_v<T>, floor);
+  const Batch<T> shifted = power + kShift, f = power - (shifted - kShift);
+  const auto horner = [&](const auto& terms) __attribute__((always_inline)) {
+    Batch<T> sum(terms[0]);
+#pragma GCC unroll 12
+    for (std::size_t k = 1; k < terms.size(); ++k) sum = xsimd::fma(sum, f, Batch<T>(terms[k]));
+    using Bits = xsimd::as_unsigned_integer_t<T>;
+    return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(sum) +
+                                  (xsimd::bitwise_cast<Bits>(shifted) << kFraction));
+  };
+  if constexpr (kSingle) {
+    return horner(kSinglePowerOfTwo);
+  } else {
+    return xsimd::select(power > floor, horner(kDoublePowerOfTwo), Batch<T>(0));
+  }
+}
 
 template <class T>
 [[gnu::always_inline]] inline Batch<T> integer_power(Batch<T> x, int degree) {
@@ -242,22 +262,36 @@ double to_single(const double* point, const double* centre, double scale, Index 
   return xsimd::reduce_add(norm);
 }
 
+// Unreduced sums for kRows consecutive points.
+template <bool kDistance, Index kRows>
+[[gnu::always_inline]] inline void lane_sums(const double* x, const double* query, Index size,
+                                             Batch<double>* sums) {
+  const Index whole = size / kLanes<double> * kLanes<double>;
+  const auto tail = load_first(query + whole, size - whole);
+#pragma GCC unroll 8
+  for (Index r = 0; r < kRows; ++r) {
+    const auto last = load_first(x + r * size + whole, size - whole);
+    sums[r] = add_feature<kDistance>(Batch<double>(0), last, tail);
+  }
+  for (Index f = 0; f < whole; f += kLanes<double>) {
+#pragma GCC unroll 8
+    for (Index r = 0; r < kRows; ++r) {
+      sums[r] = add_feature<kDistance>(sums[r], load(x + r * size + f), load(query + f));
+    }
+  }
+}
+
 template <bool kDistance>
 void against_one(Matrix<const double> points, const double* query, double* out) {
-  constexpr Index kStep = kLanes<double>;
-  const Index whole = points.cols / kStep * kStep, rest = points.cols - whole;
-  const auto query_tail = load_first(query + whole, rest);
-  for (Index r = 0; r < points.rows; ++r) {
-    const double* x = points.row(r);
-    auto sum = add_feature<kDistance>(Batch<double>(0), load_first(x + whole, rest), query_tail);
-    Batch<double> other(0);
-    Index f = 0;
-    for (; f + kStep < whole; f += 2 * kStep) {
-      sum = add_feature<kDistance>(sum, load(x + f), load(query + f));
-      other = add_feature<kDistance>(other, load(x + f + kStep), load(query + f + kStep));
-    }
-    if (f < whole) other = add_feature<kDistance>(other, load(x + f), load(query + f));
-    out[r] = xsimd::reduce_add(sum + other);
+  Batch<double> sums[kLanes<double>];
+  Index r = 0;
+  for (; r + kLanes<double> <= points.rows; r += kLanes<double>) {
+    lane_sums<kDistance, kLanes<double>>(points.row(r), query, points.cols, sums);
+    xsimd::haddp(sums).store_unaligned(out + r);
+  }
+  for (; r < points.rows; ++r) {
+    lane_sums<kDistance, 1>(points.row(r), query, points.cols, sums);
+    out[r] = xsimd::reduce_add(sums[0]);
   }
 }
 

@@ -36,6 +36,7 @@ def test_a_polynomial_far_from_the_origin_beats_a_constant(backend):
 def test_raw_columns_close_the_duality_gap(backend, model):
     X, y = noisy_classes(600, 4, n_classes=3)
     X = X * [1, 1e3, 1e5, 1e-2] + [0, 0, 1.7e9, 5]
+    X = np.column_stack([X, np.full((600, 3), [0.137, 0.7, 1 / 3])])
     model.fit(X, y)
     primal = (model.coef_**2).sum(axis=1) / 2 + model.slack(X, y).sum(axis=0)
     assert_allclose(model.dual_objective_, -primal, rtol=1e-6)

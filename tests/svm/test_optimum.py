@@ -150,3 +150,11 @@ def test_attributes_have_scikit_learns_layout(backend, n_classes):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-4, strict=True)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
     assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_the_rbf_kernel_is_right_to_the_last_digits(engine):
+    model = SVR(gamma=1, epsilon=0).fit([[0], [1e3]], [1, -1])
+    x = np.linspace(0, 40, 2001)
+    # The exponent's own rounding is multiplied by its size, which reaches several hundred.
+    assert_allclose(model.predict(x[:, None]), np.exp(-x * x), rtol=2e-13, atol=1e-270)
+    assert_allclose(model.predict(x[:50, None]), np.exp(-(x[:50] ** 2)), rtol=1e-15)

@@ -20,7 +20,14 @@ from nearplane._types import Doubles, Features, Indices
 from nearplane.svm._interior_point import solve_low_rank_dual
 from nearplane.svm._kernels import TrainingRows, count_features, expand_features, kernel_diagonal
 from nearplane.svm._problems import Problems, scale_bounds
-from nearplane.svm._smo import UNLIMITED, Settings, Solution, require_meaningful, run_smo
+from nearplane.svm._smo import (
+    INSEPARABLE_MESSAGE,
+    UNLIMITED,
+    Settings,
+    Solution,
+    require_meaningful,
+    run_smo,
+)
 
 # A wider factor would take longer to factorise than Ctrl-C may wait.
 MAX_RANK = 1536
@@ -86,7 +93,9 @@ def _solve_on_features(
 ) -> Solution:
     features = expand_features(data.X[problem.rows], data.kernel)
     features = features.toarray() if issparse(features) else features
-    coef, result = _interior_point(features, problem, C, settings.threads)
+    # From a row of their own, features that are constant in this problem are exactly zero.
+    origin = features[(problem.lower < problem.upper).argmax()]
+    coef, result = _interior_point(features - origin, problem, C, settings.threads)
     fitted = features @ result.coef
     residual = problem.target - fitted
     up = (residual - np.where(coef < 0, -1, 1) * problem.epsilon)[
@@ -96,7 +105,8 @@ def _solve_on_features(
         coef > scale_bounds(problem.lower, C)
     ]
     gap = max(up.max(initial=-np.inf) - down.min(initial=np.inf), 0.0)
-    intercept, n_iter = np.array([result.intercept]), np.array([result.n_iter])
+    intercept = np.array([result.intercept - origin @ result.coef])
+    n_iter = np.array([result.n_iter])
     return Solution(coef, fitted, intercept, np.array([gap]), n_iter, {0: result.coef})
 
 
@@ -109,10 +119,9 @@ def _solve_through_cholesky(
         limit = np.array([min(steps, settings.max_iter)])
         return run_smo(data, problem, [C], coef, limit, settings)[0]
 
-    factor, complete = _pivoted_cholesky(data, problem.rows, settings.threads)
-    budget = int(_equal_steps(data, problem.sizes, factor.shape[1])[0])
-    if factor.shape[1] > TYPICAL_RANK:
-        so_far = resume(so_far.coef, budget)
+    factor, complete = _pivoted_cholesky(data, problem.rows, C, settings)
+    if factor.shape[1] > 2 * TYPICAL_RANK and math.inf > C:
+        so_far = resume(so_far.coef, int(_equal_steps(data, problem.sizes, factor.shape[1])[0]))
         if so_far.gap[0] <= settings.tol or so_far.n_iter[0] == settings.max_iter:
             return so_far
     start, spent = so_far.coef, int(so_far.n_iter[0])
@@ -123,10 +132,15 @@ def _solve_through_cholesky(
         coef = problem.feasible(_interior_point(factor, problem, C, settings.threads)[0], C)
         if resume(coef, 0).objective(problem) < so_far.objective(problem):
             start = coef
-    # After an exact factor, only rounding can keep SMO from finishing at once.
-    result = resume(start, min(budget if complete else UNLIMITED, settings.max_iter - spent))
+    # After an exact factor, only rounding can keep SMO from finishing soon.
+    steps = _finishing_steps(problem) if complete else UNLIMITED
+    result = resume(start, min(steps, settings.max_iter - spent))
     result.n_iter += spent
     return result
+
+
+def _finishing_steps(problem: Problems) -> int:
+    return 100_000 + 20 * len(problem.rows)
 
 
 def _require_separable_core(
@@ -134,10 +148,10 @@ def _require_separable_core(
 ) -> None:
     """Refuse the hard margin if even the most contested rows, few enough to factor, have none."""
     core = problem.only(np.sort(np.argsort(-np.abs(coef), kind="stable")[:MAX_RANK]))
-    factor, complete = _pivoted_cholesky(data, core.rows, settings.threads)
+    factor, complete = _pivoted_cholesky(data, core.rows, math.inf, settings)
     if complete and factor.size:
         found = _interior_point(factor, core, math.inf, settings.threads)[0]
-        start, limit = core.feasible(found, math.inf), 20 * core.sizes
+        start, limit = core.feasible(found, math.inf), np.array([_finishing_steps(core)])
         (solution,) = run_smo(data, core, [math.inf], start, limit, settings)
         require_meaningful(core, math.inf, solution, settings)
 
@@ -155,16 +169,22 @@ def _interior_point(
     linear = problem.epsilon - signs * np.resize(target, len(signs))
     factor = np.ascontiguousarray(factor if trained.all() else factor[trained])
     result = solve_low_rank_dual(factor, signs, linear, C * bounds, n_threads=threads)
+    if math.inf == C and not result.converged:
+        raise ValueError(INSEPARABLE_MESSAGE)
     coef = np.zeros(len(trained))
     coef[trained] = (signs * result.alpha).reshape(-1, len(target)).sum(axis=0)
     return coef, result
 
 
-def _pivoted_cholesky(data: TrainingRows, rows: Indices, threads: int) -> tuple[Doubles, bool]:
+def _pivoted_cholesky(
+    data: TrainingRows, rows: Indices, C: float, settings: Settings
+) -> tuple[Doubles, bool]:
     """A factor of the kernel matrix of `rows`, and whether it is exact to rounding."""
     X, kernel = data.X, data.kernel
     remainder = kernel_diagonal(X, kernel)[rows]
-    negligible = 1e-13 * remainder
+    rounding = 1e-13 * remainder
+    # What is left out moves a decision value by about C times as much.
+    negligible = np.maximum(rounding, settings.tol / (10 * C))
     points = X if kernel[0] == PRECOMPUTED else X[rows]
     columns = np.empty((min(len(rows), MAX_RANK, FACTOR_BYTES // (8 * len(rows))), len(rows)))
     for rank in range(len(columns) + 1):
@@ -175,11 +195,11 @@ def _pivoted_cholesky(data: TrainingRows, rows: Indices, threads: int) -> tuple[
             column = X[rows[pivot], rows]
             _require_symmetric(column, X[rows, rows[pivot]])
         else:
-            column = _kernel_column(points, pivot, kernel, threads)
+            column = _kernel_column(points, pivot, kernel, settings.threads)
         columns[rank] = (column - columns[:rank, pivot] @ columns[:rank]) / remainder[pivot] ** 0.5
         remainder -= columns[rank] ** 2
         remainder[pivot] = 0
-    return columns[:rank].T, bool((np.abs(remainder) <= 100 * negligible).all())
+    return columns[:rank].T, bool((np.abs(remainder) <= 100 * rounding).all())
 
 
 def _kernel_column(points: Features, index: int, kernel: Kernel, threads: int) -> Doubles:

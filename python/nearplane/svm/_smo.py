@@ -16,6 +16,10 @@ from nearplane.svm._problems import Problems, scale_bounds
 UNLIMITED = 2**62
 # A gap that rounding keeps above this share of the targets leaves the model meaningless.
 HOPELESS_GAP = 0.05
+INSEPARABLE_MESSAGE = (
+    "C=inf asks for a hard margin, but the data is not separable with this kernel, as far as "
+    "float64 can tell. Use a finite C."
+)
 
 
 class Settings(NamedTuple):
@@ -103,10 +107,7 @@ def require_meaningful(
     if stuck <= settings.tol or stuck <= HOPELESS_GAP * np.abs(problems.target).max():
         return
     if np.inf == C:
-        raise ValueError(
-            "C=inf asks for a hard margin, but the data is not separable with this kernel, as "
-            "far as float64 can tell. Use a finite C."
-        )
+        raise ValueError(INSEPARABLE_MESSAGE)
     raise ValueError(
         f"float64 cannot hold the differences between this kernel's values at C={C:g}. Centre "
         "and scale the data, for example with StandardScaler, or lower gamma, degree or C."
