@@ -93,9 +93,7 @@ def _solve_on_features(
 ) -> Solution:
     features = expand_features(data.X[problem.rows], data.kernel)
     features = features.toarray() if issparse(features) else features
-    # From a row of their own, features that are constant in this problem are exactly zero.
-    origin = features[(problem.lower < problem.upper).argmax()]
-    coef, result = _interior_point(features - origin, problem, C, settings.threads)
+    coef, result = _interior_point(features, problem, C, settings.threads)
     fitted = features @ result.coef
     residual = problem.target - fitted
     up = (residual - np.where(coef < 0, -1, 1) * problem.epsilon)[
@@ -105,8 +103,7 @@ def _solve_on_features(
         coef > scale_bounds(problem.lower, C)
     ]
     gap = max(up.max(initial=-np.inf) - down.min(initial=np.inf), 0.0)
-    intercept = np.array([result.intercept - origin @ result.coef])
-    n_iter = np.array([result.n_iter])
+    intercept, n_iter = np.array([result.intercept]), np.array([result.n_iter])
     return Solution(coef, fitted, intercept, np.array([gap]), n_iter, {0: result.coef})
 
 
