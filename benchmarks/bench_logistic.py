@@ -15,6 +15,7 @@ TOLERANCES = 1e-3, 1e-4, 1e-5, 1e-6, 1e-8
 # Too many unknowns for newton-cholesky; those with two classes suit LIBLINEAR.
 WIDE = "usps", "reuters_r8", "sms_spam", "200 x 5000"
 SEVERAL_CLASSES = "letter", "dna", "usps", "reuters_r8", "pendigits", "covertype", "150 x 4"
+SLOW_FOR_LBFGS = "usps", "reuters_r8", "covertype"
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
 
 
@@ -35,10 +36,12 @@ def solver(name: str, tolerances: Any = TOLERANCES, **options: Any) -> Any:
 
 
 def fit_case(family: str, name: str, load: Any) -> Case:
-    peers = {"lbfgs": solver("lbfgs"), "newton-cg": solver("newton-cg")}
+    peers = {"newton-cg": solver("newton-cg")}
+    if name not in SLOW_FOR_LBFGS:
+        peers["lbfgs"] = solver("lbfgs")
     if not name.startswith(WIDE):
         peers["newton-cholesky"] = solver("newton-cholesky")
-    if not (name.startswith(SEVERAL_CLASSES) or name in cases.LARGE):
+    if not (name.startswith(SEVERAL_CLASSES) or name in (*cases.LARGE, "5000 x 600")):
         peers["liblinear"] = solver("liblinear", (1e-2, *TOLERANCES))
     if not name.startswith(("reuters_r8", "sms_spam")):  # There it hands over to lbfgs.
         peers["intelex"] = cases.at_loosest(partial(peer, "sklearnex"), TOLERANCES)

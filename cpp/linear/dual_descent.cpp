@@ -40,6 +40,7 @@ void add(const Csr<T>& X, Index i, const double*, double factor, double* coef) {
 struct Variable {
   Index row;
   double sign, cost, alpha;
+  double ridge;  // What the squared hinge adds to the diagonal of the kernel.
 };
 
 template <class Rows>
@@ -53,7 +54,8 @@ class Descent {
     for (Index i = 0; i < X.rows; ++i) {
       const bool positive = problem.labels[i] == problem.positives[index];
       const double cost = problem.costs(problem.costs.rows > 1 ? index : 0, i);
-      if (cost > 0) variables_.push_back({i, positive ? 1.0 : -1.0, cost, 0.0});
+      const double ridge = problem.squared ? 0.5 / cost : 0;
+      if (cost > 0) variables_.push_back({i, positive ? 1.0 : -1.0, cost, 0.0, ridge});
     }
     n_active_ = std::ssize(variables_);
   }
@@ -89,7 +91,7 @@ class Descent {
   double gap_of(const Variable& v, double slack) const {
     const double loss = std::max(slack, 0.0);
     if (!problem_.squared) return v.cost * loss - v.alpha * slack;
-    return v.cost * loss * loss - v.alpha * (slack - v.alpha / (4 * v.cost));
+    return v.cost * loss * loss - v.alpha * (slack - v.alpha * v.ridge / 2);
   }
 
   // Whether the variable is on a bound and pressed against it by more than `threshold`.
@@ -110,10 +112,10 @@ class Descent {
       const double found = slack(v);
       if (settled(v, found, threshold_)) continue;
       gap += gap_of(v, found);
-      const double ridge = problem_.squared ? 0.5 / v.cost : 0;
-      const double slope = found - ridge * v.alpha;
-      const double curvature = problem_.squared_norms[v.row] + problem_.intercept_step + ridge;
-      double alpha = std::max(v.alpha + slope / curvature, 0.0);
+      const double slope = found - v.ridge * v.alpha;
+      const double curvature = problem_.squared_norms[v.row] + problem_.intercept_step + v.ridge;
+      // The reciprocal does not wait for the dot product.
+      double alpha = std::max(v.alpha + slope * (1 / curvature), 0.0);
       if (!problem_.squared) alpha = std::min(alpha, v.cost);
       if (const double step = alpha - v.alpha; step != 0) {
         v.alpha = alpha;

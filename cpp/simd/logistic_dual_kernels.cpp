@@ -13,12 +13,6 @@ using Doubles = Batch<double>;
 constexpr Index kWidth = kLanes<double>;
 constexpr double kTiny = 1e-100;
 
-// How far to move beliefs towards the model's probabilities: the best share if the entropy were
-// the parabola that the gap implies.
-double step_share(double gap, double curvature) {
-  return gap > 0 ? gap / (gap + curvature / 2) : 0;
-}
-
 template <class T>
 RowOutcome visit_binary(const LogisticDual& dual, SparseRow<T> row, Index label, double cost,
                         double squared_norm, double& belief) {
@@ -26,19 +20,23 @@ RowOutcome visit_binary(const LogisticDual& dual, SparseRow<T> row, Index label,
   const double margin = sign * (dot(row, dual.coef) + *dual.intercepts);
   const double odds = std::exp(-std::min(std::abs(margin), 150.0));
   const double wrong = (margin > 0 ? odds : 1) / (1 + odds);
-  const double loss = std::log(1 + odds) + std::max(-margin, 0.0);
-  const double gap = loss + belief * (margin + std::log(belief + kTiny)) +
-                     (1 - belief) * std::log(1 - belief + kTiny);
-  const double distance = wrong - belief;
-  const double curvature = cost * (squared_norm + dual.intercept_step) * distance * distance;
-  const double step = distance * step_share(gap, curvature);
-  if (std::abs(step) > 0) {
-    belief += step;
-    add(row, sign * cost * step, dual.coef);
-    *dual.balance += sign * cost * step;
-    *dual.intercepts += sign * cost * step * dual.intercept_step;
+  const double overshoot = std::max(-margin, 0.0);
+  if (std::isinf(squared_norm)) {
+    const double loss = std::log1p(odds) + overshoot;
+    return {loss + belief * (margin + std::log(belief + kTiny)) +
+                (1 - belief) * std::log(1 - belief + kTiny),
+            loss};
   }
-  return {gap, loss};
+  // Logarithms would double the time of a short row. The entropy's curvature halfway there serves
+  // for the step, and gives estimates that are good enough to say when to measure.
+  const double distance = wrong - belief, middle = belief + distance / 2;
+  const double variance = middle * (1 - middle) + kTiny;
+  const double step = distance / (1 + cost * (squared_norm + dual.intercept_step) * variance);
+  belief += step;
+  add(row, sign * cost * step, dual.coef);
+  *dual.balance += sign * cost * step;
+  *dual.intercepts += sign * cost * step * dual.intercept_step;
+  return {distance * distance / (2 * variance), wrong + overshoot};
 }
 
 template <class T>
@@ -65,8 +63,10 @@ RowOutcome visit_softmax(const LogisticDual& dual, SparseRow<T> row, Index label
     distances += move * move;
   }
   const double gap = xsimd::reduce_add(gaps) + log_sum;
-  const double share =
-      step_share(gap, cost * (squared_norm + dual.intercept_step) * xsimd::reduce_add(distances));
+  // The best share of the way to the probabilities, if the entropy were the gap's parabola.
+  const double curvature =
+      cost * (squared_norm + dual.intercept_step) * xsimd::reduce_add(distances);
+  const double share = gap > 0 ? gap / (gap + curvature / 2) : 0;
   if (share > 0) {
     for (Index k = 0; k < width; k += kWidth) {
       const Doubles step = share * load(moves + k), move = -cost * step;

@@ -51,7 +51,8 @@ class Design:
     def dual_scales(self, fit_intercept: bool) -> tuple[Doubles, float]:
         """Return the rows' squared norms, and the one that dual methods give the intercept."""
         norms = self.row_norms(np.append(np.ones(self.n_columns - 1), 0))
-        typical = np.median(norms[:: len(norms) // 100 + 1]) or norms.mean() or 1.0
+        probe = np.sort(norms[:: len(norms) // 100 + 1])
+        typical = probe[len(probe) // 2] or norms.mean() or 1.0
         return norms, float(typical) / 8 * fit_intercept
 
     def subset(self, rows: Indices) -> "Design":

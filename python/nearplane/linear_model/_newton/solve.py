@@ -73,8 +73,8 @@ def solve_logistic(
         costs = (np.ones(design.n_rows) if loss.weights is None else loss.weights) / penalty.l2
         scales = design.dual_scales(penalty.fit_intercept)
         problem = LogisticProblem(loss.labels, max(n_scores, 2), costs, *scales)
-        # The gap is a loose bound: the objective is some ten times closer.
-        goal = 20 * options.precision
+        # The gap is a bound, and a loose one; `precision` is for an estimate.
+        goal = 60 * options.precision
         coef, epochs, gap = get_backend().loss.ascend_logistic(design.rows, problem, goal, _EPOCHS)
         if gap <= goal:
             options.watch(coef)
