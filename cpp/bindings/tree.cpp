@@ -79,14 +79,26 @@ Index bind_nearest(py::handle tree, py::handle queries, py::handle distances, py
   });
 }
 
-py::tuple bind_within(py::handle tree, py::handle queries, py::handle radii, int threads) {
-  TreeMatches matches = with_search(tree, queries, [&](const auto& search) {
+RaggedNeighbors as_ragged(py::handle offsets, py::handle indices, py::handle distances,
+                          Index n_offsets = kAnySize) {
+  const auto rows = as_span<Index>(indices, "indices");
+  return {as_offsets(offsets, "offsets", std::ssize(rows), n_offsets), rows.data(),
+          as_span<double>(distances, "distances", std::ssize(rows)).data()};
+}
+
+void bind_within(py::handle tree, py::handle queries, py::handle radii, py::handle offsets,
+                 py::handle indices, py::handle distances, int threads) {
+  with_search(tree, queries, [&](const auto& search) {
     const auto limits = as_span<const double>(radii, "radii", search.n_queries());
-    return without_gil(threads,
-                       [&](Context& context) { return tree_within(context, search, limits); });
+    const auto matches = as_ragged(offsets, indices, distances, search.n_queries() + 1);
+    without_gil(threads, [&](Context& context) { tree_within(context, search, limits, matches); });
   });
-  return py::make_tuple(to_array(std::move(matches.offsets)), to_array(std::move(matches.indices)),
-                        to_array(std::move(matches.distances)));
+}
+
+void bind_sort_by_distance(py::handle offsets, py::handle indices, py::handle distances,
+                           int threads) {
+  const auto matches = as_ragged(offsets, indices, distances);
+  without_gil(threads, [&](Context& context) { sort_by_distance(context, matches); });
 }
 
 py::array bind_count_within(py::handle tree, py::handle queries, py::handle radii, int threads) {
@@ -147,7 +159,10 @@ void register_tree(py::module_ module) {
   module.def("build", bind_build, "X"_a, "leaf_size"_a, "columns"_a, "rows"_a, "threads"_a);
   module.def("nearest", bind_nearest, "tree"_a, "queries"_a, "distances"_a, "indices"_a,
              "threads"_a);
-  module.def("within", bind_within, "tree"_a, "queries"_a, "radii"_a, "threads"_a);
+  module.def("within", bind_within, "tree"_a, "queries"_a, "radii"_a, "offsets"_a, "indices"_a,
+             "distances"_a, "threads"_a);
+  module.def("sort_by_distance", bind_sort_by_distance, "offsets"_a, "indices"_a, "distances"_a,
+             "threads"_a);
   module.def("count_within", bind_count_within, "tree"_a, "queries"_a, "radii"_a, "threads"_a);
   module.def("winning_classes", bind_winning_classes, "ballots"_a, "labels"_a, "n_classes"_a,
              "threads"_a);

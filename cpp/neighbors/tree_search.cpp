@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <mutex>
+#include <limits>
 #include <numeric>
+#include <utility>
+#include <vector>
 
+#include "core/buffer.hpp"
 #include "neighbors/collectors.hpp"
 #include "simd/tree_search_kernels.hpp"
 
@@ -58,8 +61,17 @@ Buffer<Home> sort_homes(const Buffer<Home>& homes, Index n_points) {
   return sorted;
 }
 
-// Calls task(homes) on batches of queries that lie near each other, and so read the same leaves
-// and take the same branches.
+// Queries that lie near each other, and so read the same leaves.
+struct Batch {
+  std::span<const Home> homes;
+  Index first_query;  // Homes count from here.
+
+  Index size() const { return std::ssize(homes); }
+  Index lanes() const { return std::min(size(), kWalksAtOnce); }
+  Index query(Index i) const { return first_query + homes[i].query; }
+};
+
+// Calls task(batch) until every query has been in one.
 template <class T, class Task>
 void for_nearby_queries(Context& context, const TreeSearch<T>& search, const Task& task) {
   const Index n_queries = search.n_queries(), features = search.tree.nodes.features;
@@ -68,7 +80,8 @@ void for_nearby_queries(Context& context, const TreeSearch<T>& search, const Tas
   const QueryReader reader(search);
   for (Index first = 0; first < n_queries; first += block) {
     Buffer<Home> homes(std::min(block, n_queries - first));
-    const Index batch = std::clamp<Index>(homes.size() / (8 * context.threads()), 4, 512);
+    const Index share = ceil_div(homes.size(), context.threads());
+    const Index batch = std::min({round_up(ceil_div(share, 8), kWalksAtOnce), share, Index{512}});
     context.parallel_blocks(homes.size(), batch, [&](Index begin, Index end, int) {
       Buffer<double> values((end - begin) * features);
       for (Index i = begin; i < end; ++i) {
@@ -80,55 +93,92 @@ void for_nearby_queries(Context& context, const TreeSearch<T>& search, const Tas
     });
     const Buffer<Home> sorted = sort_homes(homes, search.tree.points.size);
     context.parallel_blocks(sorted.size(), batch, [&](Index begin, Index end, int) {
-      task(first, std::span(sorted.begin() + begin, sorted.begin() + end));
+      task(Batch{{sorted.begin() + begin, sorted.begin() + end}, first});
     });
   }
 }
 
-class CollectorSink : public NearestSink {
+class LongList final : public NearestSink {
  public:
-  explicit CollectorSink(Index k) : k_(k) { collector.start_nearest(k); }
+  explicit LongList(Index k) : k_(k) { collector_.start_nearest(k); }
 
   double absorb(const double* distances, const std::int32_t* rows, Index count) override {
-    for (Index i = 0; i < count; ++i) collector.offer(distances[i], rows[i]);
-    return collector.bound();
+    for (Index i = 0; i < count; ++i) collector_.offer(distances[i], rows[i]);
+    return collector_.bound();
   }
 
   void drain(double* distances, Index* indices) override {
-    const auto nearest = collector.by_distance();
+    const auto nearest = collector_.by_distance();
     require_intact(std::ssize(nearest) == k_);
     for (const Neighbor& neighbor : nearest) {
       *distances++ = neighbor.distance, *indices++ = neighbor.index;
     }
-    collector.start_nearest(k_);
+    collector_.start_nearest(k_);
   }
 
-  Collector collector;
-
  private:
+  Collector collector_;
   Index k_;
 };
 
-struct CountingSink final : Sink {
-  explicit CountingSink(double within) : radius(within) {}
+constexpr Index kEveryPoint = std::numeric_limits<Index>::max();
 
+struct CountingSink final : Sink {
   double absorb(const double* distances, const std::int32_t*, Index size) override {
     for (Index i = 0; i < size; ++i) count += distances[i] <= radius;
     return radius;
   }
 
-  double radius;
+  double radius = 0;
   Index count = 0;
 };
 
-// Fetches ahead for a batch whose queries and results lie scattered in memory.
-constexpr std::size_t kPrefetchDistance = 4;
+struct ListingSink final : Sink {
+  double absorb(const double* distances, const std::int32_t* rows, Index size) override {
+    Index next = count;
+    for (Index i = 0; i < size; ++i) {
+      found[std::min<Index>(next, found.size() - 1)] = {distances[i], rows[i]};
+      next += distances[i] <= radius;
+    }
+    count = next;
+    return radius;
+  }
+
+  double radius = 0;
+  Index count = 0;
+  std::vector<Neighbor> found;  // One longer than the count will be.
+};
 
 template <class Value>
 void prefetch_row(Matrix<Value> results, Index query) {
-  const Index size = std::min(results.cols, kLongestShortList);
+  const Index size = std::min<Index>(results.cols, 32);
   for (Index i = 0; i < size; i += 8) __builtin_prefetch(results.row(query) + i, 1);
   __builtin_prefetch(results.row(query) + size - 1, 1);
+}
+
+// Walks for a batch of queries, a group at a time. open(lane, query, is_zero, request) sets a
+// request's radius and sink, and close(lane, query) takes its results. Returns the points measured.
+template <class T, class Open, class Close>
+Index walk_batch(Context& context, const TreeSearch<T>& search, const Batch& batch, Index wanted,
+                 const Open& open, const Close& close) {
+  const auto walker = kernels<T>().make_walker(context, search.tree, search.metric, wanted);
+  const QueryReader reader(search);
+  const Index features = search.tree.nodes.features;
+  Buffer<double> values(batch.lanes() * features);
+  Request requests[kWalksAtOnce];
+  for (Index begin = 0; begin < batch.size(); begin += kWalksAtOnce) {
+    const Index size = std::min(kWalksAtOnce, batch.size() - begin);
+    for (Index lane = 0; lane < size; ++lane) {
+      const Index i = begin + lane;
+      reader.prefetch(batch.query(std::min(i + kWalksAtOnce, batch.size() - 1)));
+      const bool is_zero = !reader.read(batch.query(i), &values[lane * features]);
+      requests[lane] = {&values[lane * features], batch.homes[i].path, kInfinity, nullptr};
+      open(lane, batch.query(i), is_zero, requests[lane]);
+    }
+    walker->walk({requests, requests + size});
+    for (Index lane = 0; lane < size; ++lane) close(lane, batch.query(begin + lane));
+  }
+  return walker->measured();
 }
 
 }  // namespace
@@ -137,99 +187,74 @@ template <class T>
 Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double> distances,
                    Matrix<Index> indices) {
   const Index k = indices.cols;
-  const QueryReader reader(search);
   std::atomic<Index> measured = 0;
-  for_nearby_queries(context, search, [&](Index first, std::span<const Home> homes) {
-    const auto walker = kernels<T>().make_walker(context, search.tree, search.metric);
-    const auto list = k <= kLongestShortList
-                          ? kernels<T>().make_short_list(k, search.tree.points.size)
-                          : std::make_unique<CollectorSink>(k);
-    Buffer<double> values(search.tree.nodes.features);
-    for (std::size_t i = 0; i < homes.size(); ++i) {
-      const Index later = first + homes[std::min(i + kPrefetchDistance, homes.size() - 1)].query;
-      reader.prefetch(later);
-      prefetch_row(distances, later);
-      prefetch_row(indices, later);
-      const Index query = first + homes[i].query;
-      if (reader.read(query, values.data())) {
-        walker->walk(values.data(), homes[i].path, k, kInfinity, *list);
-        list->drain(distances.row(query), indices.row(query));
-      } else {  // Every point ties, and a walk would have to visit them all.
-        std::fill_n(distances.row(query), k, 1.0);
-        std::iota(indices.row(query), indices.row(query) + k, 0);
-      }
+  for_nearby_queries(context, search, [&](const Batch& batch) {
+    std::unique_ptr<NearestSink> lists[kWalksAtOnce];
+    for (auto& list : std::span(lists, batch.lanes())) {
+      list = kernels<T>().make_short_list(k, search.tree.points.size);
+      if (!list) list = std::make_unique<LongList>(k);
     }
-    measured += walker->measured();
+    const auto open = [&](Index lane, Index query, bool is_zero, Request& request) {
+      prefetch_row(distances, query);
+      prefetch_row(indices, query);
+      request.sink = lists[lane].get();
+      if (!is_zero) return;
+      // Every point is at distance 1, and a walk would have to visit them all.
+      request.radius = -1;
+      const double distance = 1;
+      for (std::int32_t row = 0; row < k; ++row) request.sink->absorb(&distance, &row, 1);
+    };
+    const auto close = [&](Index lane, Index query) {
+      if (k > 1 << 10) context.poll();
+      lists[lane]->drain(distances.row(query), indices.row(query));
+    };
+    measured += walk_batch(context, search, batch, k, open, close);
   });
   return measured;
 }
 
 template <class T>
-TreeMatches tree_within(Context& context, const TreeSearch<T>& search,
-                        std::span<const double> radii) {
-  struct Found {
-    std::vector<Index> queries;
-    std::vector<Neighbor> neighbors;
-  };
-  std::vector<Found> batches;
-  std::mutex batches_mutex;
-  std::vector<Index> offsets(radii.size() + 1);
-  const QueryReader reader(search);
-  for_nearby_queries(context, search, [&](Index first, std::span<const Home> homes) {
-    const auto walker = kernels<T>().make_walker(context, search.tree, search.metric);
-    CollectorSink sink(1);
-    Buffer<double> values(search.tree.nodes.features);
-    Found found;
-    for (const Home& home : homes) {
-      const Index query = first + home.query;
-      reader.read(query, values.data());
-      sink.collector.start_within(radii[query]);
-      walker->walk(values.data(), 0, search.tree.points.size, radii[query], sink);
-      const auto neighbors = sink.collector.by_index();
-      offsets[query + 1] = std::ssize(neighbors);
-      found.queries.push_back(query);
-      found.neighbors.insert(found.neighbors.end(), neighbors.begin(), neighbors.end());
-    }
-    const std::lock_guard lock(batches_mutex);
-    batches.push_back(std::move(found));
+void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
+                       std::span<Index> counts) {
+  for_nearby_queries(context, search, [&](const Batch& batch) {
+    CountingSink sinks[kWalksAtOnce];
+    const auto open = [&](Index lane, Index query, bool, Request& request) {
+      request.radius = sinks[lane].radius = radii[query];
+      request.sink = &sinks[lane];
+    };
+    const auto close = [&](Index lane, Index query) {
+      counts[query] = std::exchange(sinks[lane].count, 0);
+    };
+    walk_batch(context, search, batch, kEveryPoint, open, close);
   });
-
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  Buffer<Index> indices(offsets.back());
-  Buffer<double> distances(offsets.back());
-  context.parallel_for(std::ssize(batches), [&](Index batch, int) {
-    const Found found = std::move(batches[batch]);
-    const Neighbor* neighbor = found.neighbors.data();
-    for (const Index query : found.queries) {
-      context.poll();
-      for (Index i = offsets[query]; i < offsets[query + 1]; ++i, ++neighbor) {
-        indices[i] = neighbor->index, distances[i] = neighbor->distance;
-      }
-    }
-  });
-  return {std::move(offsets), std::move(indices), std::move(distances)};
 }
 
 template <class T>
-void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
-                       std::span<Index> counts) {
-  const QueryReader reader(search);
-  for_nearby_queries(context, search, [&](Index first, std::span<const Home> homes) {
-    const auto walker = kernels<T>().make_walker(context, search.tree, search.metric);
-    Buffer<double> values(search.tree.nodes.features);
-    for (const Home& home : homes) {
-      const Index query = first + home.query;
-      reader.read(query, values.data());
-      CountingSink sink(radii[query]);
-      walker->walk(values.data(), 0, search.tree.points.size, radii[query], sink);
-      counts[query] = sink.count;
-    }
+void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
+                 const RaggedNeighbors& matches) {
+  for_nearby_queries(context, search, [&](const Batch& batch) {
+    ListingSink sinks[kWalksAtOnce];
+    std::vector<Neighbor> spare;
+    const auto open = [&](Index lane, Index query, bool, Request& request) {
+      request.radius = sinks[lane].radius = radii[query];
+      request.sink = &sinks[lane];
+      sinks[lane].found.resize(matches.size_of(query) + 1);
+    };
+    const auto close = [&](Index lane, Index query) {
+      const Index size = std::exchange(sinks[lane].count, 0);
+      require_intact(size == matches.size_of(query));
+      spare.resize(size);
+      matches.assign(query, sort_by_index(context, sinks[lane].found.data(), spare.data(), size,
+                                          search.tree.points.size));
+    };
+    walk_batch(context, search, batch, kEveryPoint, open, close);
   });
 }
 
 #define NEARPLANE_INSTANTIATE(T)                                                              \
   template Index tree_nearest(Context&, const TreeSearch<T>&, Matrix<double>, Matrix<Index>); \
-  template TreeMatches tree_within(Context&, const TreeSearch<T>&, std::span<const double>);  \
+  template void tree_within(Context&, const TreeSearch<T>&, std::span<const double>,          \
+                            const RaggedNeighbors&);                                          \
   template void tree_count_within(Context&, const TreeSearch<T>&, std::span<const double>,    \
                                   std::span<Index>);
 NEARPLANE_INSTANTIATE(float)

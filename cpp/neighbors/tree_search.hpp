@@ -3,12 +3,11 @@
 
 #include <span>
 #include <variant>
-#include <vector>
 
-#include "core/buffer.hpp"
 #include "core/context.hpp"
 #include "neighbors/distance.hpp"
 #include "neighbors/kd_tree.hpp"
+#include "neighbors/ragged.hpp"
 
 namespace nearplane::neighbors {
 
@@ -23,21 +22,15 @@ struct TreeSearch {
   }
 };
 
-// Query i has the neighbours from offsets[i] up to offsets[i + 1], in the order of index.
-struct TreeMatches {
-  std::vector<Index> offsets;
-  Buffer<Index> indices;
-  Buffer<double> distances;
-};
-
 // Returns how many points and boxes were measured.
 template <class T>
 Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double> distances,
                    Matrix<Index> indices);
 
+// Fills `matches`, whose offsets follow from tree_count_within, in the order of index.
 template <class T>
-TreeMatches tree_within(Context& context, const TreeSearch<T>& search,
-                        std::span<const double> radii);
+void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
+                 const RaggedNeighbors& matches);
 
 template <class T>
 void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,

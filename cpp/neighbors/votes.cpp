@@ -1,6 +1,9 @@
 #include "neighbors/votes.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
+#include <ranges>
 #include <vector>
 
 namespace nearplane::neighbors {
@@ -8,12 +11,21 @@ namespace {
 
 // Calls vote(row, weight) for each neighbour of a query that has a say; returns the total weight.
 template <class Vote>
-double cast_votes(const Ballots& ballots, Index query, const Vote& vote) {
+[[gnu::always_inline]] inline double cast_votes(const Ballots& ballots, Index query,
+                                                const Vote& vote) {
   const Index first = query * ballots.indices.cols;
+  const auto row_at = [&](Index i) {
+    const Index row = ballots.indices.data[i];
+    if (row < 0 || row >= ballots.n_rows) require(false, "A neighbour's index is out of range.");
+    return row;
+  };
+  if (!ballots.row_weights && !ballots.strengths && !ballots.distances) {
+    for (Index i = first; i < first + ballots.k; ++i) vote(row_at(i), 1.0);
+    return static_cast<double>(ballots.k);
+  }
   double total = 0, nearest = -1;
   for (Index i = first; i < first + ballots.k; ++i) {
-    const Index row = ballots.indices.data[i];
-    require(row >= 0 && row < ballots.n_rows, "A neighbour's index is out of range.");
+    const Index row = row_at(i);
     double weight = ballots.row_weights ? ballots.row_weights[row] : 1;
     if (weight == 0) continue;
     if (ballots.strengths) weight *= ballots.strengths[i];
@@ -28,9 +40,25 @@ double cast_votes(const Ballots& ballots, Index query, const Vote& vote) {
   return total;
 }
 
-Index checked_label(std::int32_t label, Index n_classes) {
-  require(label >= 0 && label < n_classes, "A training label is out of range.");
+[[gnu::always_inline]] inline Index checked_label(std::int32_t label, Index n_classes) {
+  if (label < 0 || label >= n_classes) require(false, "A training label is out of range.");
   return label;
+}
+
+// The lowest of the candidates with the most votes. Their totals are left at zero.
+template <class Classes>
+Index take_winner(double* totals, const Classes& candidates) {
+  // Non-negative doubles are in the order of their bits, which can be compared without branching.
+  const auto total = [&](Index label) { return std::bit_cast<std::int64_t>(totals[label]); };
+  std::int64_t most = std::numeric_limits<std::int64_t>::min();
+  Index winner = 0;
+  for (const Index label : candidates) {
+    const bool leads = (total(label) > most) | ((total(label) == most) & (label < winner));
+    most = std::max(most, total(label));
+    winner += (label - winner) * leads;
+    totals[label] = 0;
+  }
+  return winner;
 }
 
 Index queries_per_task(Index work_per_query) { return (1 << 14) / work_per_query + 1; }
@@ -41,22 +69,19 @@ void winning_classes(Context& context, const Ballots& ballots, const std::int32_
                      Index n_classes, std::span<Index> winners) {
   const Index task_size = std::max(queries_per_task(ballots.k), n_classes / ballots.k);
   context.parallel_blocks(ballots.indices.rows, task_size, [&](Index begin, Index end, int) {
-    std::vector<double> totals(n_classes);
+    std::vector<double> totals(n_classes), weights(ballots.k);
     std::vector<Index> voted(ballots.k);
     for (Index query = begin; query < end; ++query) {
       Index count = 0;
+      // Fetching all the labels before adding any lets their loads overlap.
       cast_votes(ballots, query, [&](Index row, double weight) {
-        totals[voted[count++] = checked_label(labels[row], n_classes)] += weight;
+        voted[count] = checked_label(labels[row], n_classes), weights[count++] = weight;
       });
-      // Only the classes that got a vote are looked at, so many classes cost nothing.
-      double most = 0;
-      for (Index i = 0; i < count; ++i) most = std::max(most, totals[voted[i]]);
-      Index winner = n_classes - 1;
-      for (Index i = 0; i < count; ++i) {
-        winner = std::min(winner, voted[i] + n_classes * (totals[voted[i]] != most));
-      }
-      for (Index i = 0; i < count; ++i) totals[voted[i]] = 0;
-      winners[query] = winner;
+      for (Index i = 0; i < count; ++i) totals[voted[i]] += weights[i];
+      // With many classes, only those that got a vote are looked at.
+      winners[query] = n_classes <= ballots.k
+                           ? take_winner(totals.data(), std::views::iota(Index{0}, n_classes))
+                           : take_winner(totals.data(), std::span(voted.data(), count));
     }
   });
 }

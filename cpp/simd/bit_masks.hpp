@@ -42,4 +42,10 @@ constexpr std::uint64_t low_bits(Index count) { return ~std::uint64_t{0} >> (kWo
   return count;
 }
 
+// Calls visit(number) for each set bit, lowest first.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_bit(std::uint64_t bits, const Visit& visit) {
+  for (; bits != 0; bits &= bits - 1) visit(Index{std::countr_zero(bits)});
+}
+
 }  // namespace nearplane::NEARPLANE_ISA

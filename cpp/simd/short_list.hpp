@@ -7,6 +7,7 @@
 
 #include "neighbors/collectors.hpp"
 #include "simd/bit_masks.hpp"
+#include "simd/box_sums.hpp"
 #include "simd/target.hpp"
 #include "simd/tree_search_kernels.hpp"
 
@@ -150,7 +151,7 @@ class ShortList final : public neighbors::NearestSink {
 // A value that at least k of the first `size` of 64 values do not exceed, and few more than k:
 // the k-th smallest among the minima of kGroups interleaved groups.
 template <Index kGroups>
-double rough_kth_smallest(const double* values, Index size, Index k) {
+Batch<double> rough_kth_smallest(const double* values, Index size, Index k) {
   constexpr Index kWidth = kLanes<double>, kBatches = kGroups / kWidth;
   static constexpr auto kPositions = [] {
     std::array<double, kWordBits> positions{};
@@ -170,7 +171,7 @@ double rough_kth_smallest(const double* values, Index size, Index k) {
   }
   if (k == 1) {
     for (Index b = 1; b < kBatches; ++b) minima[0] = xsimd::min(minima[0], minima[b]);
-    return xsimd::reduce_min(minima[0]);
+    return minimum_in_all_lanes(minima[0]);
   }
   for (const double minimum : stored) {
     for (Index b = 0; b < kBatches; ++b) {
@@ -181,7 +182,7 @@ double rough_kth_smallest(const double* values, Index size, Index k) {
   for (Index b = 0; b < kBatches; ++b) {
     kth = xsimd::min(kth, xsimd::select(ranks[b] >= static_cast<double>(k), minima[b], infinity));
   }
-  return xsimd::reduce_min(kth);
+  return minimum_in_all_lanes(kth);
 }
 
 }  // namespace nearplane::NEARPLANE_ISA

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "core/buffer.hpp"
 #include "simd/bit_masks.hpp"
+#include "simd/box_sums.hpp"
 #include "simd/short_list.hpp"
 #include "simd/target.hpp"
 
@@ -15,74 +17,25 @@ using namespace neighbors;
 
 constexpr Index kWidth = kLanes<double>;
 
-// The sum from a query to the nearest point of each of a node's boxes. It takes the steps of a
-// point's sum, and rounding is monotonic, so no point in the box has a smaller one.
-class BoxSums {
- public:
-  template <class Metric>
-  [[gnu::always_inline]] BoxSums(const Metric& metric, const TreeNodes& nodes, Index node,
-                                 const double* query) {
-    for (auto& sum : sums_) sum = 0;
-    const double* sides = nodes.boxes_of(node);
-    for (Index j = 0; j < nodes.features; ++j, sides += 2 * kFanout) {
-      const Batch<double> q(query[j]);
-      for (Index b = 0; b < kBatches; ++b) {
-        const auto above_lower = xsimd::max(q, load(sides + b * kWidth));
-        const auto nearest = xsimd::min(above_lower, load(sides + kFanout + b * kWidth));
-        sums_[b] = metric.add(sums_[b], nearest - q);
-      }
-    }
-  }
-
-  [[gnu::always_inline]] unsigned at_most(double limit) const {
-    unsigned children = 0;
-    for (Index b = 0; b < kBatches; ++b) children |= (sums_[b] <= limit).mask() << b * kWidth;
-    return children;
-  }
-
-  // The nearest of some children; any child if there are none.
-  [[gnu::always_inline]] int nearest(unsigned children) const {
-    Batch<double> least(kInfinity);
-    for (Index b = 0; b < kBatches; ++b) {
-      const auto chosen = Mask<double>::from_mask(children >> b * kWidth & low_bits(kWidth));
-      least = xsimd::min(least, xsimd::select(chosen, sums_[b], Batch<double>(kInfinity)));
-    }
-    const unsigned best = at_most(xsimd::reduce_min(least)) & children;
-    return std::countr_zero(best | 1u << (kFanout - 1));
-  }
-
- private:
-  static constexpr Index kBatches = kFanout / kWidth;
-
-  Batch<double> sums_[kBatches];
-};
-
 // A batch of queries goes down one level at a time, so that their waits for memory overlap.
 [[gnu::flatten]] void find_homes(const TreeNodes& nodes, Matrix<const double> queries,
                                  Home* homes) {
-  constexpr Index kBatch = 64;
-  for (Index begin = 0; begin < queries.rows; begin += kBatch) {
-    Index descending[kBatch];
-    Index count = std::min(kBatch, queries.rows - begin);
-    for (Index i = 0; i < count; ++i) {
-      descending[i] = begin + i;
-      homes[begin + i].path = 1, homes[begin + i].first_point = 0;
-    }
-    for (int shift = 0; count > 0 && shift + 3 < kWordBits; shift += 3) {
-      Index remaining = 0;
-      for (Index i = 0; i < count; ++i) {
-        Home& home = homes[descending[i]];
+  for (Index begin = 0; begin < queries.rows; begin += kWordBits) {
+    const Index size = std::min(kWordBits, queries.rows - begin);
+    for (Home& home : std::span(homes + begin, size)) home.path = 1, home.first_point = 0;
+    std::uint64_t descending = low_bits(size);
+    for (int shift = 0; descending != 0 && shift + 3 < kWordBits; shift += 3) {
+      for_each_bit(descending, [&](Index i) {
+        Home& home = homes[begin + i];
         const Index node = home.first_point;  // Until a leaf is reached.
         require_intact(node >= 0 && node < nodes.size);
-        const BoxSums sums(Euclidean{}, nodes, node, queries.row(descending[i]));
+        const BoxSums sums(Euclidean{}, nodes, node, queries.row(begin + i));
         const int choice = sums.nearest(low_bits(kFanout));
         const Child child = nodes.children[node * kFanout + choice];
         home.path += static_cast<std::uint64_t>(kFanout - 1 + choice) << shift;
         home.first_point = child.first;
-        descending[remaining] = descending[i];
-        remaining += child.count == Child::kInner;
-      }
-      count = remaining;
+        descending ^= std::uint64_t{child.count != Child::kInner} << i;
+      });
     }
   }
 }
@@ -103,17 +56,67 @@ struct FilteredMinkowski : Euclidean {
   double stretch;
 };
 
+// A node on a walk's stack, with the children that are still to be visited.
+struct Frame {
+  BoxSums sums;
+  Index node;
+  unsigned pending;
+};
+
+// The state of one depth-first search.
+struct Walk {
+  alignas(64) double sums[kWordBits];  // Of the points from `begin` on.
+  Request request;
+  double limit;
+  Frame* top;  // One past the stack. The frames of all walks are interleaved.
+  Index parent;
+  Child child;  // What is left of the child being visited.
+  Index begin;
+  Index size;
+  std::uint64_t candidates;
+};
+
+// A set of walks, one bit each. A list would be written at addresses that wait on each step's
+// result, and where speculative store bypass is disabled, as in many virtual machines, the next
+// walk's loads would wait too.
+using Walks = std::uint64_t;
+
+constexpr Walks only_if(bool condition, Index walk) { return Walks{condition} << walk; }
+
+// One walk is a long chain of steps, each of which waits for the last and ends in a branch that
+// cannot be predicted. So several advance in rounds: a loop takes one kind of step for all that
+// need it, and sorts them into the sets for the next. Their steps then overlap.
 template <class T, class Metric>
 class TreeWalker final : public Walker {
  public:
-  TreeWalker(Context& context, const KdTree<T>& tree, const Metric& metric)
-      : context_(context), tree_(tree), metric_(metric) {}
+  TreeWalker(Context& context, const KdTree<T>& tree, const Metric& metric, Index wanted)
+      : context_(context), tree_(tree), metric_(metric), wanted_(wanted) {}
 
-  void walk(const double* query, std::uint64_t path, Index wanted, double radius,
-            Sink& sink) override {
-    query_ = query, wanted_ = wanted, sink_ = &sink;
-    limit_ = metric_.limit(radius);
-    visit_node(0, path, 0);
+  // Each home leaf comes first, so that the rest of the tree meets a limit that is nearly final.
+  [[gnu::flatten]] void walk(std::span<const Request> requests) override {
+    const Walks all = low_bits(std::ssize(requests));
+    for_each_bit(all, [&](Index i) { start(i, requests[i]); });
+    Walks at_node = visit_leaves(all);
+    for_each_bit(all, [&](Index i) {
+      follow_path(requests[i].path, [&](Index node, int taken) {
+        push_frame(walks_[i], node, low_bits(kFanout) ^ 1u << taken);
+      });
+    });
+    for (Walks active = all; active != 0; at_node = visit_leaves(active)) {
+      for_each_bit(at_node, [&](Index i) {
+        // Parents come first, so no walk goes round in circles.
+        require_intact(walks_[i].child.first > walks_[i].parent);
+        push_frame(walks_[i], walks_[i].child.first, low_bits(kFanout));
+      });
+      Walks popping = 0;
+      for_each_bit(active, [&](Index i) {
+        const bool in_leaf = walks_[i].child.count > 0, has_frame = walks_[i].top != &frames_[i];
+        popping |= only_if(has_frame & !in_leaf, i);
+        active ^= only_if(!has_frame & !in_leaf, i);
+      });
+      for_each_bit(popping, [&](Index i) { pop_child(walks_[i]); });
+      poll_now_and_then();
+    }
   }
 
   Index measured() const override { return measured_; }
@@ -123,62 +126,97 @@ class TreeWalker final : public Walker {
   // Points measured together; the columns' padding covers a group that runs past the last point.
   static constexpr Index kGroup = std::min(kColumnPadding, 8 * kWidth);
   static constexpr Index kValuesBetweenPolls = 1 << 18;
+  // Rough selection needs more groups of points than there are neighbours to find.
+  static constexpr Index kMostForRoughSelection = 26;
 
-  // Follows `path` first. The other children then meet a limit that is nearly final.
-  [[gnu::noinline]] void visit_node(Index node, std::uint64_t path, int depth) {
-    require_intact(node >= 0 && node < tree_.nodes.size && depth <= kMaxTreeDepth);
-    const Child* children = tree_.nodes.children + node * kFanout;
-    const BoxSums sums(metric_, tree_.nodes, node, query_);
-    count_work(kFanout);
-    unsigned pending = low_bits(kFanout);
-    if (path > 1) {
-      visit(children[path % kFanout], path / kFanout, depth);
-      pending ^= 1u << path % kFanout;
-    }
-    if ((pending &= sums.at_most(limit_)) == 0) return;
-    // Finding the child after next takes as long as a visit, so the two are made to overlap.
-    for (int next = sums.nearest(pending); pending != 0; pending &= sums.at_most(limit_)) {
-      const Child child = children[next];
-      pending &= ~(1u << next);
-      next = sums.nearest(pending);
-      visit(child, 0, depth);
-    }
+  void start(Index lane, const Request& request) {
+    Walk& walk = walks_[lane];
+    walk.request = request;
+    walk.limit = metric_.limit(request.radius);
+    walk.top = &frames_[lane], walk.parent = -1;
+    enter(walk, follow_path(request.path, [](Index, int) {}));
   }
 
-  [[gnu::always_inline]] void visit(Child child, std::uint64_t path, int depth) {
-    if (child.count == Child::kInner) return visit_node(child.first, path, depth + 1);
-    visit_leaf(child.first, child.count);
+  // Calls visit(node, child taken) from the root down, and returns where the path ends.
+  template <class Visit>
+  Child follow_path(std::uint64_t path, const Visit& visit) const {
+    Child child{0, Child::kInner};
+    for (; path > 1 && child.count == Child::kInner; path /= kFanout) {
+      require_intact(child.first >= 0 && child.first < tree_.nodes.size);
+      visit(child.first, path % kFanout);
+      child = tree_.nodes.children[Index{child.first} * kFanout + path % kFanout];
+    }
+    return child;
   }
 
-  [[gnu::flatten, gnu::noinline]] void visit_leaf(Index first, Index count) {
-    require_intact(first >= 0 && first + count <= tree_.points.size);
-    const Index end = first + (count > tree_.leaf_size ? std::min(count, wanted_) : count);
-    for (Index begin = first; begin < end; begin += kWordBits) {
-      const Index size = std::min(kWordBits, end - begin);
-      std::uint64_t candidates = measure(begin, size) & low_bits(size);
-      count_work(size);
-      if (candidates == 0) continue;
-      // Offering the likeliest first tightens the limit so that the rest need not be offered.
-      if (wanted_ <= 26 && std::popcount(candidates) > wanted_ + wanted_ / 2 + 2) {
-        const std::uint64_t likeliest = candidates & sums_at_most(rough_limit(size));
-        offer(likeliest, begin);
-        candidates &= ~likeliest & sums_at_most(limit_);
-        if (candidates == 0) continue;
-      }
-      offer(candidates, begin);
+  void enter(Walk& walk, Child child) const {
+    walk.child = child;
+    if (child.count > tree_.leaf_size) [[unlikely]] {
+      walk.child.count = std::min<Index>(child.count, wanted_);
     }
   }
 
-  // Fills sums_ for up to 64 points, and returns those within the limit.
-  [[gnu::always_inline]] std::uint64_t measure(Index begin, Index size) {
+  void push_frame(Walk& walk, Index node, unsigned children) {
+    require_intact(node >= 0 && node < tree_.nodes.size && walk.top < frames_.end());
+    const BoxSums sums(metric_, tree_.nodes, node, walk.request.query);
+    const unsigned pending = children & sums.at_most(walk.limit);
+    walk.top->sums = sums, walk.top->node = node, walk.top->pending = pending;
+    walk.top += kWalksAtOnce * (pending != 0);
+    measured_ += kFanout;
+  }
+
+  // Enters the nearest child of the top frame, or an empty leaf if none is within the limit.
+  void pop_child(Walk& walk) const {
+    Frame& frame = walk.top[-kWalksAtOnce];
+    const unsigned pending = frame.pending & frame.sums.at_most(walk.limit);
+    const int next = frame.sums.nearest(pending);
+    frame.pending = pending & ~(1u << next);
+    walk.top -= kWalksAtOnce * ((pending & (pending - 1)) == 0);
+    walk.parent = frame.node;
+    const Child child = tree_.nodes.children[frame.node * kFanout + next];
+    enter(walk, {child.first, child.count & -std::int32_t{pending != 0}});
+  }
+
+  // Visits up to 64 points for each of `walks` that is at a leaf. Returns those at a node.
+  [[gnu::flatten, gnu::noinline]] Walks visit_leaves(Walks walks) {
+    Walks at_leaf = 0, at_node = 0, few = 0, many = 0;
+    for_each_bit(walks, [&](Index i) {
+      at_leaf |= only_if(walks_[i].child.count > 0, i);
+      at_node |= only_if(walks_[i].child.count == Child::kInner, i);
+    });
+    const Index crowd = wanted_ <= kMostForRoughSelection ? wanted_ + wanted_ / 2 + 2 : kWordBits;
+    for_each_bit(at_leaf, [&](Index i) {
+      measure(walks_[i]);
+      few |= only_if(walks_[i].candidates != 0, i);
+      many |= only_if(std::popcount(walks_[i].candidates) > crowd, i);
+    });
+    // Offering the likeliest first tightens the limit so that the rest need not be offered.
+    std::uint64_t likeliest[kWalksAtOnce];
+    for_each_bit(
+        many, [&](Index i) { likeliest[i] = candidates_up_to(walks_[i], rough_limit(walks_[i])); });
+    for_each_bit(many, [&](Index i) { offer(walks_[i], likeliest[i]); });
+    for_each_bit(many, [&](Index i) {
+      walks_[i].candidates = candidates_up_to(walks_[i], walks_[i].limit);
+      few ^= only_if(walks_[i].candidates == 0, i);
+    });
+    for_each_bit(few, [&](Index i) { offer(walks_[i], walks_[i].candidates); });
+    return at_node;
+  }
+
+  // Takes the next points of the walk's leaf. Those within its limit are its candidates.
+  void measure(Walk& walk) {
+    const Index begin = walk.child.first, size = std::min<Index>(walk.child.count, kWordBits);
+    require_intact(begin >= 0 && begin + size <= tree_.points.size);
     const Matrix<const T> columns = tree_.points.columns;
+    const double* query = walk.request.query;
+    const Batch<double> limit(walk.limit);
     std::uint64_t within = 0;
-    for (Index offset = 0; offset < size; offset += kGroup) {
+    for (Index offset = 0; offset < kWordBits; offset += kGroup) {
       Batch<double> sums[kGroup / kWidth];
       for (auto& sum : sums) sum = 0;
       const T* values = columns.data + begin + offset;
-      for (Index j = 0; j < columns.rows; ++j, values += columns.cols) {
-        const Batch<double> q(query_[j]);
+      for (Index j = 0; j < (offset < size ? columns.rows : 0); ++j, values += columns.cols) {
+        const Batch<double> q(query[j]);
         for (Index b = 0; b < kGroup / kWidth; ++b) {
           auto x = load_as_double(values + b * kWidth);
           if constexpr (kIsScaled) x *= load(tree_.scales + begin + offset + b * kWidth);
@@ -186,71 +224,73 @@ class TreeWalker final : public Walker {
         }
       }
       for (Index b = 0; b < kGroup / kWidth; ++b) {
-        sums[b].store_aligned(sums_ + offset + b * kWidth);
-        within |= (sums[b] <= limit_).mask() << (offset + b * kWidth);
+        sums[b].store_aligned(walk.sums + offset + b * kWidth);
+        within |= (sums[b] <= limit).mask() << (offset + b * kWidth);
       }
     }
-    return within;
+    walk.begin = begin, walk.size = size, walk.candidates = within & low_bits(size);
+    walk.child.first += size, walk.child.count -= size;
+    measured_ += size;
   }
 
-  std::uint64_t sums_at_most(double limit) const {
+  static std::uint64_t candidates_up_to(const Walk& walk, Batch<double> limit) {
     std::uint64_t bits = 0;
-    for (Index i = 0; i < kWordBits; i += kWidth) bits |= (load(sums_ + i) <= limit).mask() << i;
-    return bits;
+    for (Index i = 0; i < kWordBits; i += kWidth)
+      bits |= (load(walk.sums + i) <= limit).mask() << i;
+    return bits & walk.candidates;
   }
 
-  double rough_limit(Index size) const {
-    if (wanted_ <= 5) return rough_kth_smallest<8>(sums_, size, wanted_);
-    if (wanted_ <= 12) return rough_kth_smallest<16>(sums_, size, wanted_);
-    return rough_kth_smallest<32>(sums_, size, wanted_);
+  Batch<double> rough_limit(const Walk& walk) const {
+    if (wanted_ <= 5) return rough_kth_smallest<8>(walk.sums, walk.size, wanted_);
+    if (wanted_ <= 12) return rough_kth_smallest<16>(walk.sums, walk.size, wanted_);
+    return rough_kth_smallest<32>(walk.sums, walk.size, wanted_);
   }
 
-  void offer(std::uint64_t candidates, Index begin) {
+  void offer(Walk& walk, std::uint64_t chosen) const {
     const Matrix<const T> columns = tree_.points.columns;
+    walk.candidates &= ~chosen;
     double distances[kWordBits];
     std::int32_t rows[kWordBits];
     Index count = 0;
-    for (; candidates != 0; candidates &= candidates - 1, ++count) {
-      const Index offset = std::countr_zero(candidates), point = begin + offset;
-      const DensePair<T> pair{columns.data + point, query_, columns.rows, columns.cols,
+    for (; chosen != 0; chosen &= chosen - 1, ++count) {
+      const Index offset = std::countr_zero(chosen), point = walk.begin + offset;
+      const DensePair<T> pair{columns.data + point, walk.request.query, columns.rows, columns.cols,
                               kIsScaled ? tree_.scales[point] : 1};
-      distances[count] = metric_.finish(sums_[offset], pair);
+      distances[count] = metric_.finish(walk.sums[offset], pair);
       rows[count] = tree_.points.rows[point];
       require_intact(static_cast<std::uint32_t>(rows[count]) < tree_.points.size);
     }
-    limit_ = metric_.limit(sink_->absorb(distances, rows, count));
+    walk.limit = metric_.limit(walk.request.sink->absorb(distances, rows, count));
   }
 
-  [[gnu::always_inline]] void count_work(Index measured) {
-    if ((measured_ += measured) < next_poll_) [[likely]]
+  void poll_now_and_then() {
+    if (measured_ < next_poll_) [[likely]]
       return;
     context_.poll();
     next_poll_ = measured_ + kValuesBetweenPolls / tree_.nodes.features;
   }
 
-  alignas(64) double sums_[kWordBits] = {};
+  Walk walks_[kWalksAtOnce];
+  Buffer<Frame> frames_{(kMaxTreeDepth + 1) * kWalksAtOnce};
   Context& context_;
   const KdTree<T> tree_;
   const Metric metric_;
-  const double* query_ = nullptr;
-  Sink* sink_ = nullptr;
-  Index wanted_ = 0;
-  double limit_ = 0;
+  const Index wanted_;
   Index measured_ = 0;
   Index next_poll_ = 0;
 };
 
 template <class T>
 std::unique_ptr<Walker> make_walker(Context& context, const KdTree<T>& tree,
-                                    const AnyMetric& any_metric) {
+                                    const AnyMetric& any_metric, Index wanted) {
   const auto make = [&]<class Metric>(const Metric& metric) -> std::unique_ptr<Walker> {
     if constexpr (std::is_same_v<Metric, Hamming>) {
       throw std::invalid_argument("A k-d tree cannot search by the Hamming distance.");
     } else if constexpr (std::is_same_v<Metric, Minkowski>) {
       const FilteredMinkowski filtered(metric, tree.nodes.features);
-      return std::make_unique<TreeWalker<T, FilteredMinkowski>>(context, tree, filtered);
+      return std::make_unique<TreeWalker<T, FilteredMinkowski>>(context, tree, filtered, wanted);
     } else {
-      return std::make_unique<TreeWalker<T, Metric>>(context, tree, metric);
+      return std::make_unique<TreeWalker<T, Metric>>(context, tree, metric, wanted);
     }
   };
   return std::visit(make, any_metric);
@@ -259,11 +299,12 @@ std::unique_ptr<Walker> make_walker(Context& context, const KdTree<T>& tree,
 // The capacity grows by half or a third at each step, which keeps the instantiations few.
 template <Index kBatches = 1>
 std::unique_ptr<NearestSink> make_short_list(Index k, Index n_rows) {
-  if constexpr (kBatches * kWidth < kLongestShortList) {
+  if (k <= kBatches * kWidth) return std::make_unique<ShortList<kBatches>>(k, n_rows);
+  if constexpr (kBatches < 32) {
     constexpr Index kNext = kBatches + std::max<Index>(std::bit_floor(kBatches * 1ull) / 2, 1);
-    if (k > kBatches * kWidth) return make_short_list<kNext>(k, n_rows);
+    return make_short_list<kNext>(k, n_rows);
   }
-  return std::make_unique<ShortList<kBatches>>(k, n_rows);
+  return nullptr;
 }
 
 template <class T>

@@ -1,8 +1,9 @@
-// The walk through a k-d tree for one query, and the list that holds a few neighbours.
+// Walks through a k-d tree, and the list that holds a few neighbours.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "core/context.hpp"
 #include "neighbors/distance.hpp"
@@ -32,25 +33,34 @@ class NearestSink : public Sink {
   virtual void drain(double* distances, Index* indices) = 0;
 };
 
+// `sink` is to get every point that could be among the nearest to `query` within `radius`.
+struct Request {
+  const double* query;
+  std::uint64_t path;  // Of its Home, or zero.
+  double radius;
+  Sink* sink;
+};
+
+// Enough to hide the latency of a step, and few enough for the first-level cache.
+inline constexpr Index kWalksAtOnce = 16;
+
 class Walker {
  public:
   virtual ~Walker() = default;
-  // Gives `sink` every point that could be among the `wanted` nearest within `radius`.
-  virtual void walk(const double* query, std::uint64_t path, Index wanted, double radius,
-                    Sink& sink) = 0;
+  // Serves at most kWalksAtOnce requests.
+  virtual void walk(std::span<const Request> requests) = 0;
   // How many points and boxes all walks so far have measured.
   virtual Index measured() const = 0;
 };
-
-inline constexpr Index kLongestShortList = 64;
 
 template <class T>
 struct TreeSearchKernels {
   // Sets `path` and `first_point` for each query.
   void (*find_homes)(const TreeNodes& nodes, Matrix<const double> queries, Home* homes);
+  // Sinks are given at most `wanted` copies of a point that has many.
   std::unique_ptr<Walker> (*make_walker)(Context& context, const KdTree<T>& tree,
-                                         const AnyMetric& metric);
-  // For a k of at most kLongestShortList.
+                                         const AnyMetric& metric, Index wanted);
+  // Null if k is too large for one.
   std::unique_ptr<NearestSink> (*make_short_list)(Index k, Index n_rows);
 };
 

@@ -41,7 +41,7 @@ def test_same_bits_as_brute_force(engine, shape, metric):
     for seed, leaf_size in enumerate([1, 30, 100, 8]):
         X, Q, rng = draw(shape, seed)
         tree, matrix = KDTree(X, leaf_size, metric), distance_matrix(Q, X, metric, dtype=np.float64)
-        for k in (1, 4, 6, 13, 30, 64, 65, len(X)):
+        for k in (1, 4, 6, 13, 16, 30, 65, len(X)):
             assert_array_equal(tree.query(Q, k), nearest_in(matrix, k))
         radii = matrix[np.arange(len(Q)), rng.integers(0, len(X), len(Q))]
         assert_within(tree.query_radius(Q, radii, return_distance=True)[::-1], matrix, radii)

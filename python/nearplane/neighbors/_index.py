@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearplane._backend import get_backend
 from nearplane._state import Persistent
 from nearplane._types import Array, Doubles, Features, Indices
 
@@ -48,10 +49,9 @@ class Matches(NamedTuple):
         kept = np.flatnonzero(keep)
         return Matches(kept.searchsorted(self.offsets), self.indices[kept], self.distances[kept])
 
-    def by_distance(self) -> "Matches":
-        """Sort each query's matches by distance; tied ones keep their order."""
-        order = np.lexsort((self.distances, self.queries()))
-        return Matches(self.offsets, self.indices[order], self.distances[order])
+    def sort_by_distance(self, threads: int) -> None:
+        """Put each query's matches in (distance, index) order."""
+        get_backend().tree.sort_by_distance(*self, threads)
 
 
 class Index(Persistent, ABC):

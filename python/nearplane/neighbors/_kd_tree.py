@@ -152,8 +152,7 @@ class KDTree(Persistent):
             for rows, block, _ in self._searcher.blocks(queries, 0, threads):
                 counts[rows] = self._index.count_within(block, radii[rows], threads)
             return counts
-        matches = self._searcher.within(queries, radii, threads)
-        offsets, indices, distances = matches.by_distance() if sort_results else matches
+        offsets, indices, distances = self._searcher.within(queries, radii, sort_results, threads)
         found = split_by_query(indices, offsets)
         return (found, split_by_query(distances, offsets)) if return_distance else found
 

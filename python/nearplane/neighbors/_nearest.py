@@ -171,5 +171,4 @@ class NearestNeighbors(NeighborsBase):
     def _within(self, X: DataLike, radius: DataLike, sort_results: bool) -> Matches:
         queries = self._check_queries(X)
         radii = check_radii(self.radius if radius is None else radius, "radius", queries.size)
-        matches = self._searcher.within(queries, radii, thread_count(self.n_jobs))
-        return matches.by_distance() if sort_results else matches
+        return self._searcher.within(queries, radii, sort_results, thread_count(self.n_jobs))

@@ -49,7 +49,7 @@ class MatrixIndex(Index):
         for tile in self._tiles(queries, threads):
             matrix = self._distances(queries[tile], threads)
             matches = _at_most(matrix, np.partition(matrix, k - 1, axis=1)[:, k - 1])
-            _take_nearest(matches, distances[tile], indices[tile])
+            _take_nearest(matches, distances[tile], indices[tile], threads)
 
     def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
         return Matches.concatenate(
@@ -86,7 +86,7 @@ class PrecomputedIndex(MatrixIndex):
                 f"{indices.shape[1]} neighbors per samples are required, but some samples have "
                 f"only {fewest} stored in the precomputed graph. Ask for fewer, or store more."
             )
-        return _take_nearest(_stored_entries(queries), distances, indices)
+        return _take_nearest(_stored_entries(queries), distances, indices, threads)
 
     def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
         if not issparse(queries):
@@ -165,8 +165,8 @@ def _at_most(matrix: Array, limits: Array) -> Matches:
     return Matches(offsets, found % matrix.shape[1], matrix.ravel()[found].astype(np.float64))
 
 
-def _take_nearest(matches: Matches, distances: Doubles, indices: Indices) -> None:
-    matches = matches.by_distance()
+def _take_nearest(matches: Matches, distances: Doubles, indices: Indices, threads: int) -> None:
+    matches.sort_by_distance(threads)
     first = matches.offsets[:-1, None] + np.arange(indices.shape[1])
     distances[:], indices[:] = matches.distances[first], matches.indices[first]
 

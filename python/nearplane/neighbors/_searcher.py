@@ -113,7 +113,7 @@ class Searcher(Persistent):
         self._fill_nearest(block, distances, indices, threads)
         return distances, indices
 
-    def within(self, queries: Queries, radii: Doubles, threads: int) -> Matches:
+    def within(self, queries: Queries, radii: Doubles, by_distance: bool, threads: int) -> Matches:
         parts = []
         for block in self.blocks(queries, 0, threads):
             limits = radii[block.rows]
@@ -124,6 +124,8 @@ class Searcher(Persistent):
                 matches = matches.where(matches.distances <= limits[matches.queries()])
             if block.own_rows is not None:
                 matches = matches.where(matches.indices != block.own_rows[matches.queries()])
+            if by_distance:
+                matches.sort_by_distance(threads)
             parts.append(matches)
         return Matches.concatenate(parts)
 

@@ -33,7 +33,7 @@ class TreeIndex(Index):
                 f"A k-d tree holds at most {MAX_TREE_ROWS} rows, but X has {n_rows}. Use "
                 "algorithm='brute'."
             )
-        # Points are measured 32 at a time, so leaves of any size between cost the same.
+        # Points are measured in groups, so leaves that fill their last group cost no more.
         leaf_size = min(2 * int(leaf_size), n_rows)
         leaf_size = leaf_size if leaf_size < 32 else 32 * round(leaf_size / 32)
         # An odd number of cache lines keeps the columns from competing for the same cache sets.
@@ -65,7 +65,11 @@ class TreeIndex(Index):
         get_backend().tree.nearest(self._arrays(), queries, distances, indices, threads)
 
     def within(self, queries: Floats, radii: Doubles, threads: int) -> Matches:
-        return Matches(*get_backend().tree.within(self._arrays(), queries, radii, threads))
+        # Counting first costs less than growing the lists, and halves the memory.
+        offsets = np.concatenate([[0], self.count_within(queries, radii, threads).cumsum()])
+        matches = Matches(offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1]))
+        get_backend().tree.within(self._arrays(), queries, radii, *matches, threads)
+        return matches
 
     def count_within(self, queries: Floats, radii: Doubles, threads: int) -> Indices:
         return get_backend().tree.count_within(self._arrays(), queries, radii, threads)

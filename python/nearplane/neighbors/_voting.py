@@ -90,7 +90,7 @@ def _called_weights(function: Any, distances: Doubles, can_vote: Any) -> Doubles
     # Such as 1 / d**2 at zero: in the limit, only those neighbours count.
     is_infinite = weights == np.inf
     weights = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
-    if not weights.sum(axis=1).all():
+    if not (weights.sum(axis=1) > 0).all():
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
             "avoid this case if you are using a user-defined function."

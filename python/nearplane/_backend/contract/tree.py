@@ -57,13 +57,25 @@ class TreeBackend(Protocol):
     ) -> int:
         """Fill both arrays in (distance, index) order; return the points and boxes measured."""
 
-    def within(
-        self, tree: Tree, queries: Floats, radii: Doubles, threads: int
-    ) -> tuple[Indices, Indices, Doubles]:
-        """The offsets, indices and distances of the rows within each radius, in index order."""
-
     def count_within(self, tree: Tree, queries: Floats, radii: Doubles, threads: int) -> Indices:
-        """How many rows `within` would return for each query."""
+        """How many rows are no further from each query than its radius."""
+
+    def within(
+        self,
+        tree: Tree,
+        queries: Floats,
+        radii: Doubles,
+        offsets: Indices,
+        indices: Indices,
+        distances: Doubles,
+        threads: int,
+    ) -> None:
+        """Write those rows in the order of index, from `offsets` that add up their counts."""
+
+    def sort_by_distance(
+        self, offsets: Indices, indices: Indices, distances: Doubles, threads: int
+    ) -> None:
+        """Put each query's neighbours in (distance, index) order, in place."""
 
     def winning_classes(
         self, ballots: Ballots, labels: Codes, n_classes: int, threads: int

@@ -18,6 +18,7 @@ from nearplane._backend.fallback.runtime import jit, parallel_for, read_only
 from nearplane._types import Codes, Doubles, Floats, Indices
 
 _VALUES_PER_CALL = 1 << 21
+_SORTED_AT_ONCE = 1 << 14
 # A level leaves at most FANOUT - 1 children waiting, and no tree of ours has 129 levels.
 _STACK_SIZE = 130 * FANOUT
 
@@ -52,14 +53,32 @@ def count_within(tree: Tree, queries: Floats, radii: Doubles, threads: int) -> I
 
 
 def within(
-    tree: Tree, queries: Floats, radii: Doubles, threads: int
-) -> tuple[Indices, Indices, Doubles]:
-    counts = count_within(tree, queries, radii, threads)
-    offsets = np.concatenate([[0], counts.cumsum()])
-    distances, indices = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
+    tree: Tree,
+    queries: Floats,
+    radii: Doubles,
+    offsets: Indices,
+    indices: Indices,
+    distances: Doubles,
+    threads: int,
+) -> None:
     _search(tree, queries, radii, offsets, distances, indices, threads)
-    order = np.argsort(np.repeat(np.arange(len(queries)) * len(tree.rows), counts) + indices)
-    return offsets, indices[order], distances[order]
+    _sort_each(offsets, indices, distances, by_distance=False)
+
+
+def sort_by_distance(offsets: Indices, indices: Indices, distances: Doubles, threads: int) -> None:
+    _sort_each(offsets, indices, distances, by_distance=True)
+
+
+def _sort_each(offsets: Indices, indices: Indices, distances: Doubles, by_distance: bool) -> None:
+    first = 0
+    while first < len(offsets) - 1:
+        last = int(offsets.searchsorted(offsets[first] + _SORTED_AT_ONCE))
+        last = min(last, len(offsets) - 1)
+        part = slice(offsets[first], offsets[last])
+        owners = np.repeat(np.arange(last - first), np.diff(offsets[first : last + 1]))
+        order = np.lexsort([indices[part], *([distances[part]] if by_distance else []), owners])
+        indices[part], distances[part] = indices[part][order], distances[part][order]
+        first = last
 
 
 def _checked(tree: Tree, queries: Floats) -> _Arrays:
