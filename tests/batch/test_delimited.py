@@ -183,5 +183,11 @@ def test_a_model_without_names_takes_columns_in_order():
     assert read_numbers(2, "x.csv", header=True) == [[5, 6]]
 
 
+@pytest.mark.parametrize("first", ["1,2", "1,,", "NA,NA,NA"])
+def test_an_odd_first_row_is_not_taken_for_a_title(first):
+    with pytest.raises(ValueError, match="line 2"):
+        read_numbers(3, write("x.csv", f"Title\n{first}\n" + "1,2,3\n" * 5))
+
+
 def test_names_are_never_patterns():
     assert read_numbers(["^a.*$", "*"], write("x[1].csv", "*,ab,^a.*$\n1,2,3\n")) == [[3, 1]]

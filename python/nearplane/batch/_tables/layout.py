@@ -56,11 +56,16 @@ def find_layout(
     if header is None:
         header = bool(keys) or _looks_like_header(record, title)
     text = "".join(lines[record.first_line : record.end_line])
+    skip_lines = record.end_line
+    if not header:
+        # With no header to end the titles, an odd row at the top is a row like any other.
+        rows = (r for r in _records(lines, separator) if r == record or _may_be_data(r, options))
+        skip_lines = next(rows).first_line
     return Layout(
         separator=separator,
         width=len(record.cells),
         names=record.cells if header else None,
-        skip_lines=record.end_line if header else record.first_line,
+        skip_lines=skip_lines,
         padded=text.count(separator + " ") == text.count(separator) > 0,
     )
 
@@ -106,7 +111,14 @@ def _looks_like_header(record: _Record, title: str) -> bool:
             f"{title}, line {record.first_line + 1}: {listing(record.cells, 6)} could be a header "
             "or a row of data. Pass --header or --no-header."
         )
-    return n_numbers == 0
+    return n_numbers == 0 < len(cells)
+
+
+def _may_be_data(record: _Record, options: ReadOptions) -> bool:
+    cells = [cell for cell in record.cells if cell]
+    return options.header is False or all(
+        _is_number(cell) or cell.lower() in MISSING_MARKERS for cell in cells
+    )
 
 
 def _is_number(cell: str) -> bool:

@@ -1,8 +1,9 @@
 """From a raw table to a TableModel."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -94,28 +95,18 @@ def fit_file(
     streamed = least_squares and grid is None and len(data.numbers) < MAX_COLUMNS
 
     one_pass, held = OnePassLeastSquares(max_categories), deque[Rows]()
-    with data.read(progress) as blocks:
-        profile: Profile | None = None
-        for rows in blocks:
-            profile = rows.profile if profile is None else profile.merge(rows.profile)
-            one_pass.add(rows) if streamed else held.append(rows)
-    assert profile is not None
+    profile = _first_pass(data, one_pass.add if streamed else held.append, progress)
     needs = Needs.of(estimator, least_squares, standardize)
     recipe = choose_recipe(data, profile, needs, max_categories, reading.missing, declared)
     notes += recipe.notes
     _code_class_weights(estimator, recipe)
 
-    if streamed and (state := one_pass.finish(recipe)) is not None:
-        _fit_state(estimator, state, recipe)
-    elif streamed and recipe.coding.width(len(data.numbers)) <= MAX_COLUMNS:
-        with data.read(progress) as blocks:
-            pieces = _pieces(blocks, recipe)
-            state = summarise((X, target_matrix(y, recipe.label_levels)) for X, y in pieces)
+    if streamed and recipe.coding.width(len(data.numbers)) <= MAX_COLUMNS:
+        state = one_pass.finish(recipe) or _second_pass(data, recipe, progress)
         _fit_state(estimator, state, recipe)
     else:
         if streamed:
-            with data.read(progress) as blocks:
-                held.extend(blocks)
+            _first_pass(data, held.append, progress)
         X, y = _assemble(held, recipe, profile.n_rows, len(data.numbers))
         if grid is not None:
             notes.append(tune_parameters(estimator, X, y, grid, progress))
@@ -153,6 +144,23 @@ def _open_training_table(
     if empty := [table.key(position) for position, kind in kinds.items() if kind == "empty"]:
         notes.append(f"Left out {listing(empty)}: no values.")
     return TrainingTable(table, numbers, categories, target, has_classes), declared, notes
+
+
+def _first_pass(
+    data: TrainingTable, take: Callable[[Rows], None], progress: bool | None
+) -> Profile:
+    def profile_of(rows: Rows) -> Profile:
+        take(rows)
+        return rows.profile
+
+    with data.read(progress) as blocks:
+        return reduce(Profile.merge, map(profile_of, blocks))
+
+
+def _second_pass(data: TrainingTable, recipe: Recipe, progress: bool | None) -> Any:
+    with data.read(progress) as blocks:
+        pieces = _pieces(blocks, recipe)
+        return summarise((X, target_matrix(y, recipe.label_levels)) for X, y in pieces)
 
 
 def _code_class_weights(estimator: Any, recipe: Recipe) -> None:
