@@ -1,4 +1,4 @@
-"""Passes for linear models. Matrix products go to BLAS, one block of rows at a time."""
+"""Passes for linear models. Large matrix products go to BLAS, one block of rows at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +7,22 @@ import numpy as np
 from scipy import sparse
 
 from nearplane._backend.contract.arrays import Csr, Rows
-from nearplane._backend.fallback.runtime import jit, parallel_blocks, parallel_for, read_only
+from nearplane._backend.fallback.runtime import (
+    jit,
+    jit_reordered,
+    parallel_blocks,
+    parallel_for,
+    read_only,
+)
 from nearplane._threads import single_threaded_blas
-from nearplane._types import Doubles, Indices
+from nearplane._types import Doubles, Floats, Indices
 
 _BLOCK_VALUES = 1 << 16
 # A task must be short enough for Ctrl-C to wait for.
 _TASK_VALUES = 1 << 19
 _OUTPUTS_PER_PASS = 16
+# With more outputs, or rows that are not contiguous, BLAS scores faster than a plain loop.
+_FEW_OUTPUTS = 3
 
 
 def _as_matrix(X: Rows) -> Any:
@@ -23,14 +31,11 @@ def _as_matrix(X: Rows) -> Any:
     return X
 
 
-def _block_rows(X: Any, values: int = _BLOCK_VALUES) -> int:
-    return max(values * X.shape[0] // max(X.size, X.shape[0], 1), 256)
-
-
 def _sum_blocks(X: Any, count: int, term: Callable[[slice], Any], threads: int) -> Any:
     """The sum of `term` over consecutive blocks of `count` rows, in a fixed order."""
     values = max(_BLOCK_VALUES, X.shape[1] ** 2 // 8)  # Each term is a square matrix.
-    block, per_task = _block_rows(X, values), max(_TASK_VALUES // values, 1)
+    block = max(values * X.shape[0] // max(X.size, X.shape[0], 1), 256)
+    per_task = max(_TASK_VALUES // values, 1)
     blocks = [slice(i, min(i + block, count)) for i in range(0, max(count, 1), block)]
     tasks = [blocks[i : i + per_task] for i in range(0, len(blocks), per_task)]
     sums: dict[int, Any] = {}
@@ -47,39 +52,68 @@ def _sum_blocks(X: Any, count: int, term: Callable[[slice], Any], threads: int) 
     return total
 
 
+@jit_reordered
+def _score_dense(X: Floats, coef: Doubles, intercept: Doubles, scores: Doubles) -> None:
+    for i in range(len(X)):
+        for c in range(len(coef)):
+            total = 0.0
+            for j in range(X.shape[1]):
+                total += X[i, j] * coef[c, j]
+            scores[i, c] = total + intercept[c]
+
+
+@jit_reordered
+def _score_sparse(X: Csr, first: int, coef: Doubles, intercept: Doubles, scores: Doubles) -> None:
+    for c in range(len(coef)):
+        for i in range(len(scores)):
+            total = 0.0
+            for p in range(X.offsets[first + i], X.offsets[first + i + 1]):
+                total += X.values[p] * coef[c, X.columns[p]]
+            scores[i, c] = total + intercept[c]
+
+
 def _score_blocks(
-    X: Any, coef: Doubles, intercept: Doubles, use: Callable[[slice, Doubles], None], threads: int
+    X: Rows, coef: Doubles, intercept: Doubles, use: Callable[[slice, Doubles], None], threads: int
 ) -> bool:
-    if coef.size == 0 or intercept.shape != (len(coef),) or coef.shape[1:] != X.shape[1:]:
+    width, size = (X.n_cols, len(X.values)) if isinstance(X, Csr) else (X.shape[1], X.size)
+    if coef.size == 0 or intercept.shape != (len(coef),) or coef.shape[1:] != (width,):
         raise ValueError("coef_ or intercept_ has the wrong shape.")
-    by_feature = np.ascontiguousarray(coef.T)
+    n_rows, model = _count_rows(X), (read_only(coef), read_only(intercept))
     finite = []
 
     def score(begin: int, end: int) -> None:
-        with np.errstate(all="ignore"):
-            block = X[begin:end] @ by_feature + intercept
+        block = np.empty((end - begin, len(coef)))
+        if isinstance(X, Csr):
+            _score_sparse(X, begin, *model, block)
+        elif X.flags.c_contiguous and len(coef) <= _FEW_OUTPUTS:
+            _score_dense(read_only(X[begin:end]), *model, block)
+        else:
+            with single_threaded_blas(), np.errstate(all="ignore"):
+                np.add(X[begin:end] @ coef.T, intercept, out=block)
         finite.append(np.isfinite(block).all())
         use(slice(begin, end), block)
 
-    with single_threaded_blas():
-        parallel_blocks(X.shape[0], _block_rows(X), score, threads)
+    products = size * (len(coef) if isinstance(X, Csr) else 1) + n_rows * len(coef) + 1
+    parallel_blocks(n_rows, 1 + _TASK_VALUES * n_rows // products, score, threads)
     return all(finite)
 
 
+def _count_rows(X: Rows) -> int:
+    return len(X.offsets) - 1 if isinstance(X, Csr) else len(X)
+
+
 def scores(X: Rows, coef: Doubles, intercept: Doubles, threads: int) -> tuple[Doubles, bool]:
-    matrix = _as_matrix(X)
-    result = np.empty((matrix.shape[0], len(coef)))
-    return result, _score_blocks(matrix, coef, intercept, result.__setitem__, threads)
+    result = np.empty((_count_rows(X), len(coef)))
+    return result, _score_blocks(X, coef, intercept, result.__setitem__, threads)
 
 
 def best_classes(X: Rows, coef: Doubles, intercept: Doubles, threads: int) -> tuple[Indices, bool]:
-    matrix = _as_matrix(X)
-    result = np.empty(matrix.shape[0], np.int64)
+    result = np.empty(_count_rows(X), np.int64)
 
     def choose(rows: slice, block: Doubles) -> None:
         result[rows] = block[:, 0] > 0 if len(coef) == 1 else block.argmax(axis=1)
 
-    return result, _score_blocks(matrix, coef, intercept, choose, threads)
+    return result, _score_blocks(X, coef, intercept, choose, threads)
 
 
 def gram(
