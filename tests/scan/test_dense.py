@@ -121,7 +121,7 @@ def test_widest_codes_do_not_overflow(isa, n_cols):
     assert_exact(index, X, X[:2], ks=(130,))
 
 
-def test_copies_are_scanned_once(cpp):
+def test_copies_are_scanned_once(backend):
     X = np.random.default_rng(0).normal(size=(150, 4))[np.arange(6000) % 150]
     index = build_scan(X, EUCLIDEAN, 2)
     np.testing.assert_array_equal(index.order, np.arange(150))

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -18,6 +20,15 @@ constexpr Index kFirstChunkRows = 16;
 constexpr Index kMostChunkRows = 256;
 // Beyond Cosine::kNearSum / 2, with room for rounding: here a score is the deciding distance.
 constexpr double kExactCosineScore = 0.26;
+
+using Slots = std::unique_ptr<std::int32_t[], void (*)(void*)>;
+
+// calloc leaves untouched the pages that are never written, so millions of columns cost little.
+Slots zeroed_slots(Index size) {
+  void* memory = std::calloc(size + 1, sizeof(std::int32_t));
+  if (memory == nullptr) throw std::bad_alloc();
+  return {static_cast<std::int32_t*>(memory), std::free};
+}
 
 template <class T>
 struct SparsePair {
@@ -52,7 +63,7 @@ class BlockSearch {
         index_(index),
         queries_(queries),
         lanes_(kernels_.lanes),
-        slot_of_column_(queries.cols, 0),
+        slot_of_column_(zeroed_slots(queries.cols)),
         query_scales_(lanes_),
         sizes_(lanes_, 0),
         limits_(lanes_),
@@ -108,12 +119,13 @@ class BlockSearch {
     for (Index lane = 0; lane < lanes_; ++lane) {
       limits_[lane] = lane < block.rows ? limit_for(found_[lane], numbers[0]) : -kInfinity;
     }
-    const SparsePanel panel{slot_of_column_.data(), table_.data(), sizes_.data(), limits_.data()};
+    const SparsePanel panel{slot_of_column_.get(), table_.data(), sizes_.data(), limits_.data()};
     const Index n_hits = kernel()(rows, scales, n_rows, panel, hits_.data());
     for (const auto& [score, i, lane] : std::span(hits_.data(), n_hits)) {
       if (lane >= block.rows || score > limits_[lane]) continue;
       const SparsePair<T> pair{rows[i], scales[i], block.row(lane), query_scales_[lane]};
       const bool exact = kCosine && score > kExactCosineScore;
+      if (!exact) context_.poll();
       index_.list.offer(found_[lane], exact ? score : distance(Metric{}, pair), numbers[i]);
       limits_[lane] = limit_for(found_[lane], numbers[i]);
     }
@@ -138,7 +150,7 @@ class BlockSearch {
   const SparseIndex<T>& index_;
   const Csr<double>& queries_;
   Index lanes_;
-  Buffer<std::int32_t> slot_of_column_;
+  Slots slot_of_column_;
   Buffer<double> table_, query_scales_, sizes_, limits_;
   std::vector<Collector> found_;
   Buffer<ScanHit> hits_;

@@ -1,7 +1,7 @@
 """Brute-force neighbour search.
 
-Copies and codes only make a search faster. A back end may decline to make them, and may ignore
-those that another has made.
+Codes only make a search faster. A back end may decline to make them, and may ignore those that
+another has made.
 """
 
 from dataclasses import dataclass

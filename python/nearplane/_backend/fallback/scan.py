@@ -1,6 +1,7 @@
 """Brute-force search: a matrix product excludes most pairs, and the others are measured."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Csr, Rows
 from nearplane._backend.contract.scan import Coding, Probes, Table
-from nearplane._backend.fallback.collectors import NO_ROW, offer, sort_nearest
+from nearplane._backend.fallback.collectors import NO_ROW, offer, sort_nearest, start_nearest
 from nearplane._backend.fallback.distance import METRIC_CODES, distance, inverse_norm, limit
 from nearplane._backend.fallback.runtime import jit, parallel_blocks, parallel_for, read_only
 from nearplane._threads import single_threaded_blas
@@ -60,7 +61,32 @@ def inverse_norms(rows: Rows, threads: int) -> Doubles:
 
 
 def find_copies(rows: Rows, threads: int) -> tuple[Indices, Indices] | None:
-    return None
+    def link(numbers: Iterable[int]) -> dict[int, int]:
+        """From each row that has a later copy to the next one."""
+        latest: dict[bytes, int] = {}
+        links = {}
+        for number in numbers:
+            key = _row_bytes(rows, number)
+            if key in latest:
+                links[latest[key]] = number
+            latest[key] = number
+        return links
+
+    n_rows = len(rows.offsets) - 1 if isinstance(rows, Csr) else len(rows)
+    sample = np.unique(np.random.default_rng(0).integers(n_rows, size=4 * math.isqrt(n_rows)))
+    if len(link(sample)) <= len(sample) // 64 + 2:
+        return None
+    links = link(range(n_rows))
+    next_copy = np.full(n_rows, -1, np.int64)
+    next_copy[list(links)] = list(links.values())
+    return np.setdiff1d(np.arange(n_rows), next_copy), next_copy
+
+
+def _row_bytes(rows: Rows, number: int) -> bytes:
+    if isinstance(rows, np.ndarray):
+        return rows[number].tobytes()
+    stored = slice(*rows.offsets[number : number + 2])
+    return rows.values[stored].tobytes() + rows.columns[stored].tobytes()
 
 
 def encode(
@@ -80,7 +106,9 @@ def nearest(
     metric, p = METRIC_CODES[table.metric], float(table.p)
     distances[:], indices[:] = np.inf, NO_ROW
     _scan(table, queries, probes, lambda tile: _offer(metric, p, tile, distances, indices), threads)
-    parallel_blocks(len(indices), QUERY_BLOCK, lambda a, b: _sort(distances[a:b], indices[a:b]), 1)
+    links = read_only(np.empty(0, np.int64) if table.next_copy is None else table.next_copy)
+    step = CHUNK_VALUES // indices.shape[1] + 1
+    parallel_blocks(len(indices), step, lambda a, b: _finish(distances[a:b], indices[a:b], links), 1)
     indices[indices == NO_ROW] = -1
 
 
@@ -95,7 +123,7 @@ def within(
         q, r = np.nonzero(distances >= 0)
         parts.append((tile.query_numbers[q], tile.row_numbers[r], distances[q, r]))
 
-    _scan(table, queries, None, collect, threads)
+    _scan(table._replace(order=None), queries, None, collect, threads)
     owners, indices, distances = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(owners, kind="stable")
     return owners[order].searchsorted(np.arange(len(radii) + 1)), indices[order], distances[order]
@@ -180,7 +208,8 @@ def _scan(
 
     with single_threaded_blas():
         if probes is None:
-            scan_cell(np.arange(n_rows), np.arange(asked.matrix.shape[0]), threads)
+            members = np.arange(n_rows) if table.order is None else table.order
+            scan_cell(members, np.arange(asked.matrix.shape[0]), threads)
         else:
             for members, visitors in _cells(table, probes):
                 scan_cell(members, visitors, threads if len(visitors) > QUERY_BLOCK else 1)
@@ -315,6 +344,17 @@ def _measure_within(metric: int, p: float, tile: Tile, radii: Doubles) -> Double
 
 
 @jit
-def _sort(distances: Doubles, indices: Indices) -> None:
+def _finish(distances: Doubles, indices: Indices, next_copy: Indices) -> None:
+    """Add the copies of the rows found, and sort."""
     for i in range(len(distances)):
-        sort_nearest(distances[i], indices[i])
+        heap, heap_indices = distances[i], indices[i]
+        sort_nearest(heap, heap_indices)
+        if len(next_copy) == 0:
+            continue
+        lengths, rows = heap.copy(), heap_indices.copy()
+        start_nearest(heap, heap_indices)
+        for place in range(len(rows)):
+            row = rows[place]
+            while 0 <= row < len(next_copy) and offer(heap, heap_indices, lengths[place], row):
+                row = next_copy[row]
+        sort_nearest(heap, heap_indices)
