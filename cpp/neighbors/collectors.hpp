@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -48,16 +49,20 @@ class Collector {
 
   // Each of these two ends the query.
   std::span<const Neighbor> by_distance() {
-    std::sort(kept_.begin(), kept_.end());
+    kept_.size() < kFewestInBuckets ? std::sort(kept_.begin(), kept_.end()) : sort_in_buckets();
     return kept_;
   }
   std::span<const Neighbor> by_index() {
-    std::ranges::sort(kept_, {}, &Neighbor::index);
+    if (!std::ranges::is_sorted(kept_, {}, &Neighbor::index)) {
+      std::ranges::sort(kept_, {}, &Neighbor::index);
+    }
     return kept_;
   }
 
  private:
   static constexpr Index kUnlimited = std::numeric_limits<Index>::max();
+
+  static constexpr std::size_t kFewestInBuckets = 64;
 
   void start(Index capacity, double radius) {
     kept_.clear();
@@ -73,6 +78,25 @@ class Collector {
       kept_[hole] = kept_[child];
     }
     kept_[hole] = neighbor;
+  }
+
+  // Distances mostly spread smoothly, so buckets of equal width leave little to compare.
+  void sort_in_buckets() {
+    const auto [nearest, furthest] = std::ranges::minmax(kept_, {}, &Neighbor::distance);
+    const double lowest = nearest.distance;
+    const double density = (kept_.size() - 1) / (furthest.distance - lowest);
+    if (!(density > 0 && density < kInfinity)) return std::sort(kept_.begin(), kept_.end());
+    const auto bucket = [&](const Neighbor& n) { return Index((n.distance - lowest) * density); };
+    std::vector<Index> starts(kept_.size() + 1);
+    for (const Neighbor& neighbor : kept_) ++starts[bucket(neighbor)];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (const Neighbor& neighbor : std::vector(kept_))
+      kept_[--starts[bucket(neighbor)]] = neighbor;
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      if (starts[i + 1] - starts[i] > 1) {
+        std::sort(kept_.begin() + starts[i], kept_.begin() + starts[i + 1]);
+      }
+    }
   }
 
   std::vector<Neighbor> kept_;  // A heap with the worst on top, once it is full.

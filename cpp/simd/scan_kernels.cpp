@@ -1,7 +1,9 @@
 #include "simd/scan_kernels.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
+#include <span>
 #include <variant>
 
 #include "simd/target.hpp"
@@ -37,8 +39,8 @@ struct FusedSquares {
 };
 
 template <class T, class Metric>
-Index rough_sums_by(const Metric metric, const T* const* rows, Index n_rows, Index cols,
-                    QueryPanel<T> queries, ScanHit* hits) {
+Index scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index cols,
+                 QueryPanel<T> queries, ScanHit* hits) {
   ScanHit* hit = hits;
   for (Index first = 0; first < n_rows; first += kRowGroup) {
     Batch<T> sums[kRowGroup];
@@ -57,16 +59,43 @@ Index rough_sums_by(const Metric metric, const T* const* rows, Index n_rows, Ind
   return hit - hits;
 }
 
-template <class T>
-Index rough_sums(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows,
-                 Index cols, QueryPanel<T> queries, ScanHit* hits) {
+template <class T, class Metric>
+Index scan_alone(const Metric metric, const T* const* rows, Index n_rows, Index cols,
+                 QueryPanel<T> query, ScanHit* hits) {
+  ScanHit* hit = hits;
+  for (Index r = 0; r < n_rows; ++r) {
+    Batch<T> sums(0);
+    Index j = 0;
+    for (; j + kLanes<T> <= cols; j += kLanes<T>) {
+      sums = metric.add(sums, load(query.values + j) - load(rows[r] + j));
+    }
+    const Index rest = cols - j;
+    sums = metric.add(sums, load_first(query.values + j, rest) - load_first(rows[r] + j, rest));
+    const T score = std::is_same_v<Metric, neighbors::Chebyshev> ? xsimd::reduce_max(sums)
+                                                                 : xsimd::reduce_add(sums);
+    if (!(score > query.limits[0])) *hit++ = {score, static_cast<std::int32_t>(r), 0};
+  }
+  return hit - hits;
+}
+
+enum class Order { exact, fused, lone };
+
+template <class T, Order kOrder>
+Index scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows, Index cols,
+           QueryPanel<T> queries, ScanHit* hits) {
+  const auto scan_by = [&](const auto& metric) {
+    if constexpr (kOrder == Order::lone)
+      return scan_alone(metric, rows, n_rows, cols, queries, hits);
+    else
+      return scan_panel(metric, rows, n_rows, cols, queries, hits);
+  };
   return std::visit(
       [&]<class Metric>(const Metric& metric) {
-        if constexpr (std::is_same_v<Metric, neighbors::Euclidean> ||
-                      std::is_same_v<Metric, neighbors::Cosine>) {
-          return rough_sums_by(FusedSquares{}, rows, n_rows, cols, queries, hits);
+        using neighbors::Euclidean, neighbors::Cosine;
+        if constexpr (std::is_same_v<Metric, Euclidean> || std::is_same_v<Metric, Cosine>) {
+          return scan_by(std::conditional_t<kOrder == Order::fused, FusedSquares, Euclidean>{});
         } else {
-          return rough_sums_by(metric, rows, n_rows, cols, queries, hits);
+          return scan_by(metric);
         }
       },
       any_metric);
@@ -146,6 +175,7 @@ void add_scaled(const T* __restrict row, double factor, Index cols, double* __re
 }
 
 // A sparse pair's sum is the sizes of its two rows, less what their shared columns save.
+constexpr Index kSparseRun = 256;
 constexpr Index kSparseBatches = 4;
 constexpr Index kSparseLanes = kSparseBatches * kDoubleLanes;
 
@@ -186,12 +216,21 @@ template <class T, class Form>
     double size = 0;
     Doubles saved[kSparseBatches];
     for (Doubles& batch : saved) batch = 0.0;
-    for (Index i = 0; i < row.size; ++i) {
-      const double x = row.values[i] * scale;
-      const double* column = queries.values + queries.slot_of_column[row.columns[i]] * kSparseLanes;
-      if constexpr (!Form::kScaled) size += Form::size(x);
-      for (Index b = 0; b < kSparseBatches; ++b) {
-        saved[b] = Form::add(saved[b], x, load(column + b * kDoubleLanes));
+    for (Index first = 0; first < row.size; first += kSparseRun) {
+      // Picking out the shared columns first needs no branch.
+      Index shared[kSparseRun], n_shared = 0;
+      for (Index i = first; i < std::min(first + kSparseRun, row.size); ++i) {
+        const auto column = static_cast<std::uint32_t>(row.columns[i]);
+        shared[n_shared] = i;
+        n_shared += queries.is_used[column / 64] >> column % 64 & 1;
+        if constexpr (!Form::kScaled) size += Form::size(row.values[i]);
+      }
+      for (const Index i : std::span(shared, n_shared)) {
+        const double x = row.values[i] * scale;
+        const double* slot = queries.values + queries.slot_of_column[row.columns[i]] * kSparseLanes;
+        for (Index b = 0; b < kSparseBatches; ++b) {
+          saved[b] = Form::add(saved[b], x, load(slot + b * kDoubleLanes));
+        }
       }
     }
 #pragma GCC unroll 4
@@ -206,7 +245,9 @@ template <class T, class Form>
 
 template <class T>
 constexpr ScanKernels<T> kScanKernels{.lanes = kLanes<T>,
-                                      .rough_sums = rough_sums<T>,
+                                      .ordered_scan = scan<T, Order::exact>,
+                                      .fused_scan = scan<T, Order::fused>,
+                                      .lone_scan = scan<T, Order::lone>,
                                       .squared_differences = squared_differences<T>,
                                       .products = products<T>,
                                       .add_scaled = add_scaled<T>};

@@ -28,10 +28,16 @@ struct QueryPanel {
 template <class T>
 struct ScanKernels {
   Index lanes;
-  // Scores each pair with the metric's sum, in T and with fused multiply-add. Returns the number
-  // of hits, of which there can be `lanes` for each row, padding included.
-  Index (*rough_sums)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
-                      Index cols, QueryPanel<T> queries, ScanHit* hits);
+  // Each scores pairs with the metric's sum in T, and returns the number of hits, of which there
+  // can be `lanes` for each row, padding included.
+  using Scan = Index (*)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
+                         Index cols, QueryPanel<T> queries, ScanHit* hits);
+  // With the operations of distance.hpp, in its order.
+  Scan ordered_scan;
+  // With fused multiply-add.
+  Scan fused_scan;
+  // For a single query, whose values are contiguous; in any order.
+  Scan lone_scan;
 
   // The sums of distance.hpp, bit for bit, for a padded list of rows. `scales` may be null for
   // squared_differences.
@@ -43,8 +49,9 @@ struct ScanKernels {
   void (*add_scaled)(const T* row, double factor, Index cols, double* sums);
 };
 
-// Sparse queries side by side. The columns that none of them uses share slot 0, which is zeros.
+// Sparse queries side by side. Each column that any of them uses has a slot.
 struct SparsePanel {
+  const std::uint64_t* is_used;  // A bit for each column, small enough to stay in cache.
   const std::int32_t* slot_of_column;
   const double* values;  // For each slot, one value a lane.
   const double* sizes;   // Each query's sum of squares, or of magnitudes.

@@ -106,8 +106,6 @@ def test_fit_owns_its_data(fit, rng):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_very_many_duplicates(backend, rng, path):
-    if backend.name == "numba" and PATHS[path].algorithm == "brute":
-        pytest.skip("the plain scan visits every copy")
     X = rng.integers(0, 2, (200_000, 2)) * 1.0
     distances, indices = PATHS[path](X).kneighbors(X, 5)
     assert indices[0].tolist() == [0, 5, 6, 7, 8]

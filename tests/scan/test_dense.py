@@ -112,13 +112,35 @@ def test_many_rows_queries_and_neighbours(cpp, distortion):
         np.testing.assert_array_equal(nearest(index, Q, 9, threads), nearest(index, Q, 9))
 
 
+@pytest.mark.parametrize("metric", [EUCLIDEAN, COSINE, HAMMING, *OTHER_METRICS[:3]], ids=str)
+def test_lone_queries_are_exact(isa, metric):
+    for seed, distortion in enumerate(DISTORTIONS):
+        X, Q = hard_problem(distortion, seed, n_rows=127)
+        assert_exact(build_scan(X, metric, 1), X, Q[:1], ks=(3,))
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, COSINE, Metric("manhattan")], ids=str)
+def test_threads_share_the_rows_for_few_queries(cpp, metric):
+    X = np.random.default_rng(0).normal(size=(12_000, 128))
+    X[::9] = X[5]
+    assert_exact(build_scan(X, metric, 2), X, X[4:7] * [[1.1], [1], [0]], ks=(7000, 5))
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e6, 1e9, 1e39])
+@pytest.mark.parametrize("metric", [EUCLIDEAN, *OTHER_METRICS[:2]], ids=str)
+def test_narrowing_to_float32_drops_no_neighbour(isa, metric, offset):
+    rng = np.random.default_rng(0)
+    X, Q = (rng.normal(size=(n, 5)) + offset * (np.arange(n) % 2)[:, None] for n in (900, 30))
+    assert_exact(build_scan(X, metric, 2), X, Q)
+
+
 @pytest.mark.parametrize("n_cols", [16384, 16385])
 def test_widest_codes_do_not_overflow(isa, n_cols):
     X = np.random.default_rng(0).integers(0, 2, (130, n_cols)).astype("f4") * 255
     X[0], X[1] = 0, 255
     index = build_scan(X, EUCLIDEAN, 2)
     assert (index.codes is not None) == (n_cols == 16384)
-    assert_exact(index, X, X[:2], ks=(130,))
+    assert_exact(index, X, X[:2], ks=(8, 130))
 
 
 def test_copies_are_scanned_once(backend):

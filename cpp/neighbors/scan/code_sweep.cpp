@@ -46,7 +46,7 @@ class CodeSweep final : public Sweep {
     // score_step_ - 1.
     const double offset = std::ldexp(code->rounding.sum_of_squares, 2 * shift) +
                           score_step_ * (128 - kernels_.row_bias) * code->rounding.sum;
-    encoded_[query.slot] = {offset, codes_.error + code->error};
+    encoded_[query.slot] = {offset, codes_.error + code->error, false};
     return true;
   }
 
@@ -81,12 +81,14 @@ class CodeSweep final : public Sweep {
   struct Encoded {
     double offset;  // A score is offset - score_step_ * likeness.
     double errors;  // The query's and any row's together, in grid steps.
+    bool flooded;   // Whether its limit lagged far behind in the last chunk, as on sorted rows.
   };
 
   void scan_group(Queries queries, Index begin, Index end) {
     const Index first = begin - begin % kPanelRows;
-    const bool seeding = std::ranges::any_of(
-        queries, [](const Query* query) { return query->shortlist.is_short(); });
+    const bool seeding = std::ranges::any_of(queries, [&](const Query* query) {
+      return query->shortlist.is_short() || encoded_[query->slot].flooded;
+    });
     for (Index i = 0; i < std::ssize(queries); ++i) {
       const Index room = i * hits_stride();
       group_[i] = {words_of(*queries[i]), least_likeness(*queries[i]), &hits_[room], 0,
@@ -104,6 +106,8 @@ class CodeSweep final : public Sweep {
         if (position < begin || position >= end) continue;
         query.shortlist.add(offset - score_step_ * hit.likeness, position);
       }
+      const Index k = query.shortlist.k();
+      encoded_[query.slot].flooded = k > 0 && group_[i].n_hits > 8 * k + 64;
     }
   }
 
@@ -112,7 +116,8 @@ class CodeSweep final : public Sweep {
     const Index n_rows = round_up(end, kTileRows);
     std::fill(scored.likeness, scored.likeness + begin, kNoLikeness);
     std::fill(scored.likeness + end, scored.likeness + n_rows, kNoLikeness);
-    const auto likeness = kernels_.reached_by(scored, n_rows, query.shortlist.k(), maxima_.data());
+    const Index k = query.shortlist.k();
+    const auto likeness = kernels_.reached_by(scored, n_rows, k, maxima_.data());
     if (likeness != kNoLikeness) {
       const double score = encoded_[query.slot].offset - score_step_ * likeness;
       query.shortlist.lower_limit(guess_limit(query, score));

@@ -2,12 +2,13 @@
 //
 // While it runs, the k-th distance is unknown, so a query drops rows by a guess at the score that
 // this distance will allow. Afterwards the guess is checked against the proven limit. A query that
-// guessed too low is swept again with the proven one. A query whose rows the codes cannot tell
-// apart moves on to the plain sweep.
+// guessed too low is swept again with the proven one. A query whose rows one sweep cannot tell
+// apart moves on to a finer and slower one: from codes to float32 to float64.
 #include "neighbors/scan/dense_search.hpp"
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -20,9 +21,9 @@
 namespace nearplane::neighbors {
 namespace {
 
-// Stops a search from trying the codes while they fail most queries. Every route gives the same
+// Stops a search from trying a sweep while it fails most queries. Every route gives the same
 // answer, so it does not matter that threads see these counts at different times.
-class CodeRecord {
+class Record {
  public:
   bool is_worth_trying() {
     if (2 * failed_ <= tried_) return true;
@@ -37,6 +38,41 @@ class CodeRecord {
   std::atomic<Index> tried_{0}, failed_{0}, skipped_{0};
 };
 
+// The sweeps to try in turn. One with no precision is over the codes.
+struct Route {
+  std::optional<Precision> precision;
+  Record record{};
+
+  explicit Route(std::optional<Precision> chosen) : precision(chosen) {}
+};
+
+void plan_routes(const DenseIndex& index, const DenseRows& queries, Index k,
+                 std::deque<Route>& routes) {
+  // Keeps the error of a float32 sum under one part in a hundred.
+  constexpr Index kMostSingleCols = 1 << 16;
+  // Fewer would not repay the conversion of the rows.
+  constexpr Index kFewestNarrowedQueries = 16;
+  const auto is = [&]<class Metric>(Metric) {
+    return std::holds_alternative<Metric>(index.metric);
+  };
+  const bool is_minkowski = is(Minkowski(2));
+  const bool takes_many = 16 * k > index.list.size();
+
+  if (index.codes && (!takes_many || is(Hamming{}))) routes.emplace_back(std::nullopt);
+  // If a good share of the rows is wanted, exact scores are cheaper than measuring them all.
+  if ((k == 0 || takes_many) && !is_minkowski && !is(Cosine{})) {
+    routes.emplace_back(Precision::exact);
+    return;
+  }
+  const bool both_single = index.rows.as<float>() && queries.as<float>();
+  const bool may_narrow = queries.rows >= kFewestNarrowedQueries && !is(Hamming{});
+  // High powers would often leave the range of float32.
+  if ((both_single || may_narrow) && queries.cols <= kMostSingleCols && !is_minkowski) {
+    routes.emplace_back(Precision::single);
+  }
+  routes.emplace_back(Precision::full);
+}
+
 struct Search {
   Context& context;
   const DenseIndex& index;
@@ -45,7 +81,7 @@ struct Search {
   Answers& answers;
   std::span<const double> query_scales;
   Index block_size;
-  CodeRecord record{};
+  std::deque<Route> routes{};
 };
 
 // One thread's scratch memory, and the search of one block of queries at a time.
@@ -58,25 +94,30 @@ class BlockSearch {
         // Measuring a row costs as much as sweeping some thirty plainly.
         room_(std::min<Index>(index_.list.size() / 32, 4096) + 4 * k_ + 64),
         block_(search.block_size),
-        query_values_(search.queries.cols) {
-    if (index_.codes) code_sweep_ = make_code_sweep(index_, search.queries, search.block_size);
+        sweeps_(search.routes.size()),
+        query_values_(search.queries.cols) {}
+
+  // Searches the positions from `begin` to `end`, and leaves each query's neighbours in its slot.
+  void run(std::span<const Index> rows, Index begin, Index end) {
+    begin_ = begin;
+    end_ = end;
+    std::vector<Query*> open = start(rows);
+    for (std::size_t i = 0; i < sweeps_.size() && !open.empty(); ++i) {
+      auto& [precision, record] = search_.routes[i];
+      is_last_sweep_ = i + 1 == sweeps_.size();
+      if (!is_last_sweep_ && !record.is_worth_trying()) continue;
+      if (!sweeps_[i]) {
+        sweeps_[i] = precision
+                         ? make_float_sweep(index_, search_.queries, search_.block_size, *precision)
+                         : make_code_sweep(index_, search_.queries, search_.block_size);
+      }
+      const Index tried = std::ssize(open);
+      open = answer_by(*sweeps_[i], open);
+      record.add(tried, std::ssize(open));
+    }
   }
 
-  void run(std::span<const Index> rows) {
-    std::vector<Query*> open = start(rows);
-    if (code_sweep_ && search_.record.is_worth_trying()) {
-      const Index tried = std::ssize(open);
-      open = answer_by(*code_sweep_, open);
-      search_.record.add(tried, std::ssize(open));
-    }
-    if (!open.empty()) {
-      if (!float_sweep_) float_sweep_ = make_float_sweep(index_, search_.queries);
-      answer_by(*float_sweep_, open);
-    }
-    for (Index slot = 0; slot < std::ssize(rows); ++slot) {
-      search_.answers.deliver(block_[slot].found, rows[slot]);
-    }
-  }
+  Collector& found(Index slot) { return block_[slot].found; }
 
  private:
   // Returns the queries that need a search.
@@ -90,7 +131,7 @@ class BlockSearch {
       search_.answers.start(query.found, query.row);
       if (query.scale != 0) {
         open.push_back(&query);
-      } else {  // A zero vector is at cosine distance 1 from everything.
+      } else if (begin_ == 0) {  // A zero vector is at cosine distance 1 from everything.
         for (Index row = 0; row < index_.rows.rows && query.found.offer(1, row);) ++row;
       }
     }
@@ -103,7 +144,8 @@ class BlockSearch {
     for (Query* query : queries) (sweep.admit(*query) ? open : left).push_back(query);
     for (const Index followed : {k_, Index{0}}) {
       for (Query* query : open) {
-        query->shortlist.start(followed, sweep.limit_for(*query, query->found.bound()));
+        query->shortlist.start(2 * followed > end_ - begin_ ? 0 : followed,
+                               sweep.limit_for(*query, query->found.bound()));
         search_.answers.start(query->found, query->row);
       }
       visit_rows(sweep, open);
@@ -121,7 +163,7 @@ class BlockSearch {
 
   void visit_rows(Sweep& sweep, Queries queries) {
     if (queries.empty()) return;
-    if (!search_.probes) return visit_range(sweep, queries, 0, index_.list.size(), true);
+    if (!search_.probes) return visit_range(sweep, queries, begin_, end_, true);
     // Every query's first cell comes before the others, since it gives the lowest limit.
     visit_cells(sweep, queries, true);
     visit_cells(sweep, queries, false);
@@ -168,7 +210,7 @@ class BlockSearch {
     if (shortlist.size() <= 2 * room_) return;
     shortlist.prune();
     if (shortlist.size() <= room_) return;
-    if (&sweep == code_sweep_.get() && !sweep.is_exact()) {
+    if (!is_last_sweep_ && !sweep.is_exact()) {
       // Nearer rows may yet come and make the dropped ones irrelevant.
       shortlist.thin(room_ / 2);
     } else {
@@ -189,16 +231,12 @@ class BlockSearch {
 
   void measure_up_to(const Sweep& sweep, Query& query, double score) {
     query.shortlist.take_up_to(score, taken_);
-    if (sweep.is_exact()) {
-      for (const auto& [count, position] : taken_) {
-        index_.list.offer(query.found, count / index_.rows.cols, index_.list.row_at(position));
-      }
-    } else if (!taken_.empty()) {
-      if (std::exchange(loaded_query_, query.row) != query.row) {
-        search_.queries.read(query.row, query.scale, query_values_.data());
-      }
-      measure(search_.context, index_, query_values_.data(), taken_, query.found);
+    if (taken_.empty()) return;
+    if (std::exchange(loaded_query_, query.row) != query.row) {
+      search_.queries.read(query.row, query.scale, query_values_.data());
     }
+    if (sweep.is_exact()) return finish_sums(index_, query_values_.data(), taken_, query.found);
+    measure(search_.context, index_, query_values_.data(), taken_, query.found);
   }
 
   Search& search_;
@@ -206,7 +244,9 @@ class BlockSearch {
   Index k_;
   Index room_;  // For the candidates of one query.
   std::vector<Query> block_;
-  std::unique_ptr<Sweep> code_sweep_, float_sweep_;
+  std::vector<std::unique_ptr<Sweep>> sweeps_;  // One for each route, made when first needed.
+  bool is_last_sweep_ = false;
+  Index begin_ = 0, end_ = 0;
   std::vector<Candidate> taken_;
   Buffer<double> query_values_;
   Index loaded_query_ = -1;
@@ -239,22 +279,52 @@ std::vector<Index> order_queries(Index n_queries, const std::optional<Probes>& p
   return order;
 }
 
+void share_queries(Search& search, std::span<const Index> order) {
+  std::vector<std::unique_ptr<BlockSearch>> searches(search.context.threads());
+  const auto answer_block = [&](Index begin, Index end, int slot) {
+    auto& own = searches[slot];
+    if (!own) own = std::make_unique<BlockSearch>(search);
+    own->run(order.subspan(begin, end - begin), 0, search.index.list.size());
+    for (Index i = begin; i < end; ++i) search.answers.deliver(own->found(i - begin), order[i]);
+  };
+  search.context.parallel_blocks(std::ssize(order), search.block_size, answer_block);
+}
+
+// With too few queries to go round, each thread takes a part of the rows for all of them.
+void share_rows(Search& search, std::span<const Index> order, Index n_parts) {
+  const Index size = search.index.list.size(), part = round_up(ceil_div(size, n_parts), kTileRows);
+  std::vector<std::unique_ptr<BlockSearch>> parts(ceil_div(size, part));
+  search.context.parallel_blocks(size, part, [&](Index begin, Index end, int) {
+    (parts[begin / part] = std::make_unique<BlockSearch>(search))->run(order, begin, end);
+  });
+  for (Index slot = 0; slot < std::ssize(order); ++slot) {
+    Collector& found = parts.front()->found(slot);
+    for (const auto& other : std::span(parts).subspan(1)) {
+      for (const auto& [distance, row] : other->found(slot).by_index()) found.offer(distance, row);
+    }
+    search.answers.deliver(found, order[slot]);
+  }
+}
+
 }  // namespace
 
 void search(Context& context, const DenseIndex& index, const DenseRows& queries,
             const std::optional<Probes>& probes, Answers& answers) {
+  constexpr Index kFewQueries = 16, kLeastPartValues = 1 << 19;
   if (queries.rows == 0) return;
   std::vector<double> scales(std::holds_alternative<Cosine>(index.metric) ? queries.rows : 0);
   if (!scales.empty()) inverse_norms(context, queries, scales);
   const std::vector<Index> order = order_queries(queries.rows, probes);
-  const Index size = choose_block_size(queries, answers.k(), probes.has_value(), context.threads());
+  Search shared{context, index, queries, probes, answers, scales, queries.rows};
+  plan_routes(index, queries, answers.k(), shared.routes);
 
-  Search shared{context, index, queries, probes, answers, scales, size};
-  std::vector<std::unique_ptr<BlockSearch>> searches(context.threads());
-  context.parallel_blocks(queries.rows, size, [&](Index begin, Index end, int slot) {
-    if (!searches[slot]) searches[slot] = std::make_unique<BlockSearch>(shared);
-    searches[slot]->run(std::span(order).subspan(begin, end - begin));
-  });
+  const Index n_parts =
+      std::min<Index>(index.list.size() * queries.cols / kLeastPartValues, context.threads());
+  if (!probes && queries.rows <= kFewQueries && n_parts > 1)
+    return share_rows(shared, order, n_parts);
+  shared.block_size =
+      choose_block_size(queries, answers.k(), probes.has_value(), context.threads());
+  share_queries(shared, order);
 }
 
 }  // namespace nearplane::neighbors

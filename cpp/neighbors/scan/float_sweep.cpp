@@ -12,21 +12,23 @@
 namespace nearplane::neighbors {
 namespace {
 
-// Keeps the error of a float32 sum under one part in a hundred.
-constexpr Index kMostSingleCols = 1 << 16;
 constexpr Index kMostChunkRows = 1024;
 
 template <class T>
 class FloatSweep final : public Sweep {
  public:
-  FloatSweep(const DenseIndex& index, const DenseRows& queries)
+  FloatSweep(const DenseIndex& index, const DenseRows& queries, Index block_size, bool exact)
       : index_(index),
         rows_(queries),
         cols_(queries.cols),
         lanes_(kernels_.lanes),
+        exact_(exact),
         cosine_(std::holds_alternative<Cosine>(index.metric)),
+        squares_(cosine_ || std::holds_alternative<Euclidean>(index.metric)),
+        narrows_(sizeof(T) == 4 && (cosine_ || !index.rows.as<T>() || !queries.as<T>())),
         chunk_rows_(std::clamp(round_up(kChunkBytes / (cols_ * Index{sizeof(T)}), kRowGroup),
                                kRowGroup, kMostChunkRows)),
+        shifts_(block_size, 0),
         limits_(lanes_),
         chunk_(chunk_rows_),
         converted_(cosine_ || !index.rows.as<T>() ? chunk_rows_ * cols_ : 0),
@@ -36,23 +38,35 @@ class FloatSweep final : public Sweep {
     growth_ = std::exp((cols_ + 8 + (minkowski ? 4096 + 4 * minkowski->p : 0)) * kEpsilon);
   }
 
-  bool is_exact() const override { return false; }
+  bool is_exact() const override { return exact_; }
   Index first_chunk_rows() const override { return 4 * kRowGroup; }
   Index chunk_rows() const override { return chunk_rows_; }
-  bool admit(const Query&) override { return true; }
 
-  double limit_for(const Query&, double distance) const override {
-    const auto limit = [&](const auto& metric) { return metric.limit(std::max(distance, 0.0)); };
-    return widen(std::visit(limit, index_.metric));
+  // Narrowing moves a point by half an epsilon of its length, and a row is no longer than the
+  // query and their distance together.
+  bool admit(const Query& query) override {
+    if (!narrows_) return true;
+    const double length = cosine_ ? 1 : rows_.visit([&]<class Q>(const Matrix<const Q>& matrix) {
+      const FromOrigin<Q> pair{matrix.row(query.row), cols_, 1};
+      return squares_ ? distance(Euclidean{}, pair) : distance(Manhattan{}, pair);
+    });
+    shifts_[query.slot] = 2 * kEpsilon * length;
+    return length < 1e18;
   }
 
-  double guess_limit(const Query&, double kth_score) const override {
-    return widen(widen(admit_unreliable(kth_score * (1 + 1e-7))));
+  double limit_for(const Query& query, double distance) const override {
+    const auto limit = [&](const auto& metric) { return metric.limit(std::max(distance, 0.0)); };
+    return widen(query, std::visit(limit, index_.metric));
+  }
+
+  double guess_limit(const Query& query, double kth_score) const override {
+    return widen(query, widen(query, admit_unreliable(kth_score * (1 + 1e-7))));
   }
 
   void select(Queries queries) override {
     queries_ = queries;
     panels_.resize(round_up(std::ssize(queries), lanes_) * cols_);
+    if (is_lone()) return rows_.read(queries[0]->row, queries[0]->scale, panels_.data());
     for (Index i = 0; i < std::ssize(queries); ++i) {
       const Index lane = i % lanes_;
       rows_.read(queries[i]->row, queries[i]->scale, &panels_[(i - lane) * cols_ + lane], lanes_);
@@ -69,9 +83,8 @@ class FloatSweep final : public Sweep {
         limits_[lane] =
             lane < size ? static_cast<T>(queries_[first + lane]->shortlist.limit()) : -1;
       }
-      const Index n_hits =
-          kernels_.rough_sums(index_.metric, chunk_.data(), n_rows, cols_,
-                              {&panels_[first * cols_], limits_.data()}, hits_.data());
+      const Index n_hits = kernel()(index_.metric, chunk_.data(), n_rows, cols_,
+                                    {&panels_[first * cols_], limits_.data()}, hits_.data());
       for (const ScanHit& hit : std::span(hits_.data(), n_hits)) {
         if (hit.row >= n_rows || hit.lane >= size) continue;
         // The power of a difference that overflows can be NaN.
@@ -87,12 +100,16 @@ class FloatSweep final : public Sweep {
   // Covers the terms that underflow.
   static constexpr double kSmallest = std::numeric_limits<T>::min() / kEpsilon;
 
+  bool is_lone() const { return queries_.size() == 1 && !exact_ && cols_ >= lanes_; }
+
+  auto kernel() const {
+    return exact_ ? kernels_.ordered_scan : is_lone() ? kernels_.lone_scan : kernels_.fused_scan;
+  }
+
   // From a sum to a bound on its score, or the other way.
-  double widen(double sum) const {
-    if (cosine_) {  // Rounding to T moves each unit vector by up to half an epsilon.
-      const double length = std::sqrt(sum) + 2 * kEpsilon;
-      sum = length * length;
-    }
+  double widen(const Query& query, double sum) const {
+    const double shift = shifts_[query.slot];
+    sum += squares_ && shift > 0 ? shift * (2 * std::sqrt(sum) + shift) : shift;
     sum = sum * growth_ + kSmallest;
     return sum < kLargest ? sum : kInfinity;
   }
@@ -115,10 +132,14 @@ class FloatSweep final : public Sweep {
   const DenseRows& rows_;
   Index cols_;
   Index lanes_;
+  bool exact_;
   bool cosine_;
+  bool squares_;
+  bool narrows_;  // Whether values are rounded on their way into T.
   Index chunk_rows_;
   double growth_;
   std::vector<T> panels_;
+  Buffer<double> shifts_;  // For each query, how far that can move a pair.
   Buffer<T> limits_;
   Buffer<const T*> chunk_;
   Buffer<T> converted_;
@@ -128,13 +149,13 @@ class FloatSweep final : public Sweep {
 
 }  // namespace
 
-std::unique_ptr<Sweep> make_float_sweep(const DenseIndex& index, const DenseRows& queries) {
-  // High powers would often leave the range of float32.
-  if (index.rows.as<float>() && queries.as<float>() && queries.cols <= kMostSingleCols &&
-      !std::holds_alternative<Minkowski>(index.metric)) {
-    return std::make_unique<FloatSweep<float>>(index, queries);
+std::unique_ptr<Sweep> make_float_sweep(const DenseIndex& index, const DenseRows& queries,
+                                        Index block_size, Precision precision) {
+  if (precision == Precision::single) {
+    return std::make_unique<FloatSweep<float>>(index, queries, block_size, false);
   }
-  return std::make_unique<FloatSweep<double>>(index, queries);
+  return std::make_unique<FloatSweep<double>>(index, queries, block_size,
+                                              precision == Precision::exact);
 }
 
 }  // namespace nearplane::neighbors

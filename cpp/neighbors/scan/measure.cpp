@@ -80,6 +80,20 @@ void measure(Context& context, const DenseIndex& index, const double* query,
   });
 }
 
+void finish_sums(const DenseIndex& index, const double* query,
+                 std::span<const Candidate> candidates, Collector& found) {
+  index.rows.visit([&]<class T>(const Matrix<const T>& matrix) {
+    const auto finish_by = [&](const auto& metric) {
+      for (const auto& [sum, position] : candidates) {
+        const Index row = index.list.row_at(position);
+        const DensePair<T> pair{matrix.row(row), query, matrix.cols};
+        index.list.offer(found, metric.finish(sum, pair), row);
+      }
+    };
+    std::visit(finish_by, index.metric);
+  });
+}
+
 void inverse_norms(Context& context, const DenseRows& rows, std::span<double> scales) {
   const std::vector<double> origin(rows.cols);
   const Index block = round_up(ceil_div(1 << 16, rows.cols), kRowGroup);

@@ -13,6 +13,10 @@ namespace nearplane::neighbors {
 void measure(Context& context, const DenseIndex& index, const double* query,
              std::span<const Candidate> candidates, Collector& found);
 
+// The same for candidates whose scores are the metric's own sums.
+void finish_sums(const DenseIndex& index, const double* query,
+                 std::span<const Candidate> candidates, Collector& found);
+
 // The inverse_norm of each row.
 void inverse_norms(Context& context, const DenseRows& rows, std::span<double> scales);
 

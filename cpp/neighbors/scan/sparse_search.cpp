@@ -5,9 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <memory>
-#include <new>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -20,15 +18,6 @@ constexpr Index kFirstChunkRows = 16;
 constexpr Index kMostChunkRows = 256;
 // Beyond Cosine::kNearSum / 2, with room for rounding: here a score is the deciding distance.
 constexpr double kExactCosineScore = 0.26;
-
-using Slots = std::unique_ptr<std::int32_t[], void (*)(void*)>;
-
-// calloc leaves untouched the pages that are never written, so millions of columns cost little.
-Slots zeroed_slots(Index size) {
-  void* memory = std::calloc(size + 1, sizeof(std::int32_t));
-  if (memory == nullptr) throw std::bad_alloc();
-  return {static_cast<std::int32_t*>(memory), std::free};
-}
 
 template <class T>
 struct SparsePair {
@@ -63,7 +52,8 @@ class BlockSearch {
         index_(index),
         queries_(queries),
         lanes_(kernels_.lanes),
-        slot_of_column_(zeroed_slots(queries.cols)),
+        is_used_(ceil_div(queries.cols, 64)),
+        slot_of_column_(queries.cols),
         query_scales_(lanes_),
         sizes_(lanes_, 0),
         limits_(lanes_),
@@ -82,7 +72,7 @@ class BlockSearch {
       position += n_rows;
     }
     for (Index lane = 0; lane < block.rows; ++lane) answers.deliver(found_[lane], begin + lane);
-    for (const std::int32_t column : columns_of(block)) slot_of_column_[column] = 0;
+    for (const std::int32_t column : columns_of(block)) is_used_[column / 64] = 0;
   }
 
  private:
@@ -91,9 +81,11 @@ class BlockSearch {
   }
 
   void spread(const Csr<double>& block) {
-    Index n_slots = 1;
+    Index n_slots = 0;
     for (const std::int32_t column : columns_of(block)) {
-      if (slot_of_column_[column] == 0) slot_of_column_[column] = n_slots++;
+      const std::uint64_t bit = std::uint64_t{1} << column % 64;
+      if (!(is_used_[column / 64] & bit)) slot_of_column_[column] = n_slots++;
+      is_used_[column / 64] |= bit;
     }
     if (table_.size() < n_slots * lanes_) table_ = Buffer<double>(2 * n_slots * lanes_);
     std::fill_n(table_.data(), n_slots * lanes_, 0.0);
@@ -119,7 +111,8 @@ class BlockSearch {
     for (Index lane = 0; lane < lanes_; ++lane) {
       limits_[lane] = lane < block.rows ? limit_for(found_[lane], numbers[0]) : -kInfinity;
     }
-    const SparsePanel panel{slot_of_column_.get(), table_.data(), sizes_.data(), limits_.data()};
+    const SparsePanel panel{is_used_.data(), slot_of_column_.data(), table_.data(), sizes_.data(),
+                            limits_.data()};
     const Index n_hits = kernel()(rows, scales, n_rows, panel, hits_.data());
     for (const auto& [score, i, lane] : std::span(hits_.data(), n_hits)) {
       if (lane >= block.rows || score > limits_[lane]) continue;
@@ -150,7 +143,8 @@ class BlockSearch {
   const SparseIndex<T>& index_;
   const Csr<double>& queries_;
   Index lanes_;
-  Slots slot_of_column_;
+  std::vector<std::uint64_t> is_used_;
+  Buffer<std::int32_t> slot_of_column_;
   Buffer<double> table_, query_scales_, sizes_, limits_;
   std::vector<Collector> found_;
   Buffer<ScanHit> hits_;

@@ -24,7 +24,7 @@ class Sweep {
  public:
   virtual ~Sweep() = default;
 
-  // Whether a score is the metric's own sum.
+  // Whether a score is the metric's own sum, bit for bit.
   virtual bool is_exact() const = 0;
   // How many rows to scan while no limit is known.
   virtual Index first_chunk_rows() const = 0;
@@ -50,7 +50,14 @@ inline constexpr Index kChunkBytes = 192 << 10;
 // Compares the index's codes, for blocks of up to `block_size` queries.
 std::unique_ptr<Sweep> make_code_sweep(const DenseIndex& index, const DenseRows& queries,
                                        Index block_size);
-// Compares the rows themselves. It admits every query.
-std::unique_ptr<Sweep> make_float_sweep(const DenseIndex& index, const DenseRows& queries);
+
+// The sweeps over the rows themselves.
+enum class Precision {
+  single,  // Admits the queries that float32 can hold. Not for the Minkowski metric.
+  full,    // Admits every query.
+  exact,   // Likewise, a third slower. Not for the Minkowski or the cosine metric.
+};
+std::unique_ptr<Sweep> make_float_sweep(const DenseIndex& index, const DenseRows& queries,
+                                        Index block_size, Precision precision);
 
 }  // namespace nearplane::neighbors

@@ -56,7 +56,7 @@ def _exact_grids(sample: Floats, rows: Floats) -> Iterator[Grid]:
 
 
 def _sample(table: Table, rows: Floats, n_listed: int) -> Floats:
-    chosen = spread_rows(n_listed, SAMPLE_ROWS)
+    chosen = spread_rows(n_listed, min(n_listed // 8, SAMPLE_ROWS))
     if table.order is not None:
         chosen = table.order[chosen]
     return scaled_rows(rows, table.scales, chosen)

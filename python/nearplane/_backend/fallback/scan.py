@@ -108,7 +108,9 @@ def nearest(
     _scan(table, queries, probes, lambda tile: _offer(metric, p, tile, distances, indices), threads)
     links = read_only(np.empty(0, np.int64) if table.next_copy is None else table.next_copy)
     step = CHUNK_VALUES // indices.shape[1] + 1
-    parallel_blocks(len(indices), step, lambda a, b: _finish(distances[a:b], indices[a:b], links), 1)
+    parallel_blocks(
+        len(indices), step, lambda a, b: _finish(distances[a:b], indices[a:b], links), 1
+    )
     indices[indices == NO_ROW] = -1
 
 
