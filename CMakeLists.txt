@@ -37,6 +37,9 @@ set(flags_neon_dot -march=armv8.2-a+dotprod)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC reports the deliberately undefined vectors inside its own AVX-512 headers.
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+  # On Arm it notes a change of calling convention in GCC 10, which no exported function meets.
+  set(flags_neon -Wno-psabi)
+  list(APPEND flags_neon_dot -Wno-psabi)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
