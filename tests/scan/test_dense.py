@@ -49,6 +49,15 @@ def test_rounding_errors_that_all_point_one_way_drop_no_neighbour(isa):
     assert_exact(index, X, Q, ks=(2, 1))
 
 
+def test_queries_outside_the_grid_beside_a_crowd_of_rows_are_swept_again(isa):
+    # The crowd floods the first sweep, whose guess is too low as the queries are clipped.
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 16))
+    X[::4] = 1 - X[::4] / 1000
+    Q = 1.2 + rng.random((12, 16)) / 10
+    assert_exact(build_scan(X, EUCLIDEAN, 1), X, Q, ks=(1, 2))
+
+
 @pytest.mark.parametrize("metric", OTHER_METRICS, ids=str)
 def test_other_metrics_are_exact(engine, metric):
     for seed, distortion in enumerate(["plain", "outliers", "mostly copies", "far clusters"]):

@@ -117,7 +117,9 @@ class CodeSweep final : public Sweep {
     std::fill(scored.likeness, scored.likeness + begin, kNoLikeness);
     std::fill(scored.likeness + end, scored.likeness + n_rows, kNoLikeness);
     const Index k = query.shortlist.k();
-    const auto likeness = kernels_.reached_by(scored, n_rows, k, maxima_.data());
+    // A query that follows no score already has its proven limit.
+    const auto likeness =
+        k > 0 ? kernels_.reached_by(scored, n_rows, k, maxima_.data()) : kNoLikeness;
     if (likeness != kNoLikeness) {
       const double score = encoded_[query.slot].offset - score_step_ * likeness;
       query.shortlist.lower_limit(guess_limit(query, score));
