@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -18,7 +19,9 @@ def main() -> int:
         "contestants, --seconds=2 times for longer, --benchmark-json=FILE keeps the results.",
     )
     parser.add_argument("suite", nargs="*", help=f"any of {', '.join(suites)} (default: all)")
-    known, options = parser.parse_known_args()
+    # argparse would take an option that has a space in it for the name of a suite.
+    own = list(takewhile(lambda word: word[:1] != "-" or word in ("-h", "--help"), sys.argv[1:]))
+    known, options = parser.parse_args(own), sys.argv[1 + len(own) :]
     if unknown := set(known.suite) - set(suites):
         parser.error(f"unknown suite {', '.join(sorted(unknown))}; choose from {', '.join(suites)}")
     files = [str(FOLDER / f"bench_{suite}.py") for suite in known.suite or suites]
