@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.utils.validation import validate_data
 
 from nearplane._base import Estimator, fit_method
 from nearplane._validation import (
@@ -171,3 +173,30 @@ def test_parameter_rules(rule, good, bad):
     for value in bad:
         with pytest.raises(ValueError, match="The 'x' parameter of Model must be"):
             rule.check(value, "x", "Model")
+
+
+MIXED = {"flag": [True, False], "count": np.int8([3, 4]), "size": np.float32([0.5, 2])}
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(MIXED),
+        pd.DataFrame(MIXED).astype({"count": "int64"}),
+        pd.DataFrame(MIXED).astype({"count": "Int64"}),
+        pd.DataFrame(MIXED).astype({"count": "category"}),
+        pd.DataFrame(MIXED).set_axis([0, 1, 2], axis=1),
+        pl.DataFrame(MIXED),
+        pl.DataFrame(MIXED).drop("flag"),
+    ],
+)
+def test_a_frame_is_read_as_scikit_learn_reads_it(frame):
+    ours, theirs = Recorder().fit(frame), Recorder()
+    expected = validate_data(theirs, frame, dtype=[np.float64, np.float32])
+    np.testing.assert_array_equal(check_features(ours, frame, reset=False), expected)
+    np.testing.assert_equal(vars(ours), vars(theirs))
+
+
+def test_a_null_in_a_column_of_integers_is_named():
+    with pytest.raises(ValueError, match="NaN, in column 1"):
+        Recorder().fit(pl.DataFrame({"a": [1, 2], "b": [None, 3]}))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 from nearplane._backend import get_backend
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Features
+from nearplane._validation.frames import plain_column_names, plain_values
 from nearplane._validation.sparse import canonical_csr
 
 # Scratch memory for one block of queries: enough rows to keep many threads busy.
@@ -117,11 +118,25 @@ def check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
             estimator.n_features_in_ = numeric.shape[1]
         if numeric.shape[1] == getattr(estimator, "n_features_in_", None):
             return numeric
+    if numeric is None and (values := _check_plain_frame(estimator, X, reset)) is not None:
+        return values
     if numeric is None and not hasattr(X, "columns"):
         X = numeric = as_numeric(X, estimator)
     # A frame's names come first: a missing column explains more than the NaN it leaves behind.
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     return as_numeric(X, estimator) if numeric is None else numeric
+
+
+def _check_plain_frame(estimator: Any, X: Any, reset: bool) -> Array | None:
+    """Return None for a frame that needs scikit-learn's conversions or its error messages."""
+    names = plain_column_names(X)
+    if names is None or not (reset or names == list(getattr(estimator, "feature_names_in_", ()))):
+        return None
+    values = plain_values(X)
+    if reset and values is not None:
+        estimator.n_features_in_ = len(names)
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    return values
 
 
 def as_numeric(X: DataLike, estimator: Any) -> Any:
