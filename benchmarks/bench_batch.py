@@ -1,4 +1,4 @@
-"""Whole processes that predict a file, against chunked loops over scikit-learn.
+"""One-row predictions; and whole processes that predict a file, against chunked loops.
 
 `python -m benchmarks.bench_batch` prints peak memory instead, for 0.6, 6 and 60 million rows.
 The files go to the temporary folder: 1.3 GB for the suite, and 13 GB for the memory table.
@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,9 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 from sklearn import linear_model, neighbors, svm
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -27,6 +30,8 @@ from nearplane.batch import fit_file
 COLUMNS = [f"x{index}" for index in range(12)]
 TRAINING_ROWS = 2000
 CHECKED_ROWS = 5000
+# A table's numbers repeat after this many rows. It is also pandas' size for a Parquet row group.
+PIECE_ROWS = 1_000_000
 MODELS = {
     "logistic": ("LogisticRegression", linear_model.LogisticRegression()),
     "SVC": ("SVC", svm.SVC()),
@@ -83,10 +88,17 @@ def _rows(n_rows: int, seed: int = 0) -> pl.DataFrame:
 
 @cache
 def _table(n_rows: int, suffix: str) -> Path:
-    """An id and twelve numbers of six decimals; the numbers repeat after 100,000 rows."""
-    path, piece = _path(f"{n_rows}.{suffix}"), _rows(100_000).lazy()
-    table = pl.concat([piece] * (n_rows // 100_000)).with_row_index("id")
-    table.sink_csv(path) if suffix == "csv" else table.sink_parquet(path, row_group_size=100_000)
+    """An id and twelve numbers of six decimals."""
+    path, piece = _path(f"{n_rows}.{suffix}"), _rows(min(n_rows, PIECE_ROWS))
+    pieces = (piece.with_row_index("id", begin) for begin in range(0, n_rows, PIECE_ROWS))
+    if suffix == "csv":
+        with open(path, "wb") as file:
+            for number, rows in enumerate(pieces):
+                rows.write_csv(file, include_header=number == 0)
+    else:
+        with pq.ParquetWriter(path, piece.with_row_index("id").to_arrow().schema) as writer:
+            for rows in pieces:
+                writer.write_table(rows.to_arrow())
     return path
 
 
@@ -109,7 +121,13 @@ def _job(model: str, n_rows: int, suffix: str) -> Job:
 
 
 def _run(*arguments: Any) -> Path:
-    environment = {**os.environ, "NEARPLANE_BACKEND": get_backend().name}
+    # With compiled modules, as after pip, also where the environment was installed without them.
+    environment = {
+        "PYTHONPYCACHEPREFIX": str(_path("modules")),
+        **os.environ,
+        "PYTHONDONTWRITEBYTECODE": "",
+        "NEARPLANE_BACKEND": get_backend().name,
+    }
     subprocess.run([sys.executable, *map(str, arguments)], check=True, env=environment)
     return _path("out.csv")
 
@@ -118,18 +136,24 @@ def _predict_arguments(job: Job) -> list[Any]:
     return ["predict", job.our_model, job.source, "-o", _path("out.csv"), "--keep", "id", "-q"]
 
 
-def _ours(job: Job) -> Any:
-    return partial(_run, "-m", "nearplane", *_predict_arguments(job))
+def _run_ours(job: Job) -> Path:
+    return _run("-m", "nearplane", *_predict_arguments(job))
 
 
-def _loop(code: str, job: Job) -> Any:
-    return partial(_run, "-c", code, job.their_model, job.source, _path("out.csv"))
+def _run_loop(code: str, job: Job) -> Path:
+    return _run("-c", code, job.their_model, job.source, _path("out.csv"))
+
+
+def _warmed(run: Callable[[Job], Path], job: Job) -> Callable[[], Path]:
+    run(job._replace(source=_table(100, job.source.suffix[1:])))
+    return partial(run, job)
 
 
 def _check(job: Job, output: Path) -> None:
     result = pl.read_csv(output)
     assert (result["id"].to_numpy() == np.arange(job.n_rows)).all()
-    expected = joblib.load(job.their_model).predict(_rows(100_000).tail(CHECKED_ROWS).to_pandas())
+    last_rows = _rows(PIECE_ROWS).tail(CHECKED_ROWS)
+    expected = joblib.load(job.their_model).predict(last_rows.to_pandas())
     # Solvers stop at a tolerance, so a row on the boundary may fall either way.
     assert np.mean(result["prediction"].tail(CHECKED_ROWS).to_numpy() == expected) > 0.998
 
@@ -140,21 +164,46 @@ def _case(peer: str, code: str, model: str, n_rows: int, suffix: str) -> Case:
         name=f"{model} {n_rows / 1e6:g}M {suffix}",
         load=partial(_job, model, n_rows, suffix),
         check=_check,
-        ours=_ours,
-        peers={peer: partial(_loop, code)},
+        ours=partial(_warmed, _run_ours),
+        peers={peer: partial(_warmed, partial(_run_loop, code))},
         numba=False,
+    )
+
+
+def _one_row_case(name: str, peer: Any) -> Case:
+    def load() -> tuple[Any, Any, Any]:
+        rng = np.random.default_rng(3)
+        X = rng.normal(size=(TRAINING_ROWS, 20))
+        y = X[:, :4].sum(axis=1) + rng.normal(size=TRAINING_ROWS)
+        return X, (y > 0) * 1 if is_classifier(peer) else y, rng.normal(size=(1, 20)) + 0.5
+
+    def predicting(estimator: Any, data: Any) -> Callable[[], Any]:
+        X, y, row = data
+        call = partial(clone(estimator).fit(X, y).predict, row)
+        call()
+        return call
+
+    return Case(
+        family="one row",
+        name=name,
+        load=load,
+        check=lambda data, answer: np.testing.assert_allclose(answer, predicting(peer, data)()),
+        ours=lambda data: predicting(getattr(nearplane, name)(), data),
+        peers={"scikit-learn": partial(predicting, peer)},
     )
 
 
 test_speed = suite(
     [
+        _one_row_case("LinearRegression", linear_model.LinearRegression()),
+        *(_one_row_case(name, peer) for name, peer in MODELS.values()),
         *(
             _case(peer, code, "logistic", 6_000_000, suffix)
             for peer, code in (("pandas", PANDAS_LOOP), ("Polars", POLARS_LOOP))
             for suffix in ("csv", "parquet")
         ),
-        _case("pandas", PANDAS_LOOP, "SVC", 500_000, "csv"),
-        _case("pandas", PANDAS_LOOP, "k-NN", 1_000_000, "csv"),
+        _case("pandas", PANDAS_LOOP, "SVC", 2_000_000, "csv"),
+        _case("pandas", PANDAS_LOOP, "k-NN", 6_000_000, "csv"),
     ]
 )
 

@@ -27,7 +27,7 @@ def _people(_in_own_folder):
 
 def test_every_classifier_and_regressor_has_a_name():
     classes = {name: getattr(nearplane, name) for name in nearplane.__all__}
-    estimators = {n: c() for n, c in classes.items() if hasattr(c, "fit") and not n.endswith("CV")}
+    estimators = {n: c() for n, c in classes.items() if hasattr(c, "fit")}
     assert set(CLASSIFIERS.values()) == {n for n, e in estimators.items() if is_classifier(e)}
     assert set(REGRESSORS.values()) == {n for n, e in estimators.items() if is_regressor(e)}
 
@@ -81,11 +81,19 @@ def test_parameters_need_no_quotes(command):
         ("-m svc -p C=2 -p probability=true", "Chose gamma="),
         ("-m knn -p n_neighbors=[3,5] -p weights=[uniform,distance]", "from 4 candidates"),
         ("-m ridge -t age", "Chose alpha="),
+        ("-m prototypes", "Chose group_size="),
+        ("-m svc -p kernel=[linear,rbf] -p C=1", "from 8 candidates"),
     ],
 )
 def test_tune_reports_its_choice(options, note, command):
     status, _, err = command(f"{FIT} --tune {options}")
     assert (status, note in err) == (0, True), err
+
+
+def test_class_weights_go_by_name_when_tuning(command):
+    TABLE.assign(label=(TABLE["label"] == "yes") + 1).to_csv("people.csv", index=False)
+    assert command(f"{FIT} -m logistic --tune -p class_weight={{1:3}}")[0] == 0
+    assert nearplane.load("m.npl").estimator.class_weight == {0: 3}
 
 
 def test_an_estimator_saved_from_python(command):
@@ -105,6 +113,10 @@ def test_an_estimator_saved_from_python(command):
         (f"{FIT} -m svc -p depth=3", 1, "SVC has no parameter 'depth'"),
         (f"{FIT} -m svc -p C=-1", 1, "'C' parameter"),
         (f"{FIT} -m perceptron --tune", 1, "no parameter that is tuned"),
+        (f"{FIT} -m svc-cv --tune", 1, "tunes itself"),
+        (f"{FIT} -m svc --tune -p C=[]", 1, "one or more values"),
+        (f"{FIT} -m svc --tune -p C=[1,-1]", 1, "'C' parameter"),
+        (f"{FIT} -m svc -o .", 1, "is a folder"),
         (f"{FIT} -m ridge", 1, "people.csv, line 2, column 'label'"),
         (f"{FIT} -m svc -o people.csv", 1, "would replace the input"),
         (f"{FIT} -m svc -o nowhere/m.npl", 1, "nowhere: No such file"),
@@ -131,6 +143,21 @@ def test_help_imports_nothing_heavy():
     assert "--target" in result.stdout
 
 
+def test_a_linear_prediction_waits_for_no_library_that_it_does_not_use(command):
+    command(f"{FIT} -m logistic")
+    result = run_python("""
+        import sys
+        from nearplane.cli import main
+        sys.argv = ["nearplane", "predict", "m.npl", "people.csv"]
+        assert main() == 0
+        assert not {"pandas", "pyarrow", "scipy.stats"} & sys.modules.keys()
+        # The stand-in that scikit-learn was given still leads to the real module.
+        import sklearn.utils.fixes, pandas
+        assert getattr(sklearn.utils.fixes, "pd", pandas).Series is pandas.Series
+    """)
+    assert result.stdout == command("predict m.npl people.csv")[1]
+
+
 @pytest.mark.parametrize(("extra", "module"), [("io", "polars"), ("dask", "distributed")])
 def test_a_missing_extra_is_named(extra, module, command, monkeypatch):
     command(f"{FIT} -m logistic")
@@ -140,7 +167,7 @@ def test_a_missing_extra_is_named(extra, module, command, monkeypatch):
     package = "nearplane.batch" if extra == "io" else "nearplane.batch.cluster"
     for name in [name for name in sys.modules if name.startswith(package)]:
         monkeypatch.delitem(sys.modules, name)
-    status, _, err = command("predict m.npl in -o out --scheduler unused")
+    status, _, err = command("predict m.npl in -o out --scheduler inproc://unused")
     assert (status, err.count("\n"), f"pip install 'nearplane[{extra}]'" in err) == (1, 1, True)
 
 
@@ -150,7 +177,7 @@ def start(line, **options):
 
 
 def save_slow_job(n_rows):
-    """A model and a table of which the first block is soon written, but not the last."""
+    """A model and a table that take many seconds."""
     X = np.random.default_rng(0).normal(size=(4000, 2))
     nearplane.save(nearplane.SVR(epsilon=0).fit(X, X[:, 0]), "m.npl")
     write("x.csv", "0.125,0.25\n" * n_rows)
@@ -169,7 +196,7 @@ def test_an_interrupted_job_leaves_the_existing_output_alone(name, number):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with start(f"predict m.npl x.csv -o {name}", preexec_fn=hear_ctrl_c) as process:
-        while not any(path.stat().st_size for path in Path().glob(".out*")):
+        while not any(Path().glob(".out*")):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         process.send_signal(number)

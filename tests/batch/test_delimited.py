@@ -9,8 +9,8 @@ import unicodedata
 import numpy as np
 import pytest
 
-from nearplane import LogisticRegression
-from nearplane.batch import fit_file
+from nearplane import LinearRegression, LogisticRegression, predict_file
+from nearplane.batch import evaluate_file, fit_file
 from nearplane.batch._tables import text
 from tests.batch.tables import Echo, matrix_of, people, predicted, read_numbers, write
 
@@ -59,6 +59,7 @@ UNTIDY = {
     "decomposed accents": HEADER
     + unicodedata.normalize("NFD", "".join(LINES[:9]))
     + "".join(LINES[9:]),
+    "typographic minus": CLEAN.replace(",-", ",\N{MINUS SIGN}"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -102,7 +103,9 @@ def test_kept_cells_survive_any_text_and_any_chunks(seed, monkeypatch):
     file = io.StringIO(newline="")
     writer = csv.writer(file, delimiter=",;\t"[seed % 3], lineterminator=["\n", "\r\n"][seed % 2])
     writer.writerows([["a", "x", "b"], *([cell, row, cell] for row, cell in enumerate(cells))])
-    rows = predicted(Echo(["x"]), write("x.csv", file.getvalue()), keep=["a", "b"])
+    rows = predicted(
+        Echo(["x"]), write("x.csv", file.getvalue()), keep=["a", "b"], allow_formulas=True
+    )
     assert rows[1:] == [[cell, cell, f"{row}.0"] for row, cell in enumerate(cells)]
 
 
@@ -187,6 +190,49 @@ def test_a_model_without_names_takes_columns_in_order():
 def test_an_odd_first_row_is_not_taken_for_a_title(first):
     with pytest.raises(ValueError, match="line 2"):
         read_numbers(3, write("x.csv", f"Title\n{first}\n" + "1,2,3\n" * 5))
+
+
+def test_a_first_row_of_declared_marks_is_no_header():
+    path = write("x.csv", "1,2,0\n3,5,1\n7,1,1\n")
+    model = fit_file(LogisticRegression(), path, target=-1, missing="?")
+    assert predict_file(model, write("y.csv", "?,?\n1,2\n"), "out.csv").imputed == {0: 1, 1: 1}
+
+
+def test_lines_above_the_table_are_counted():
+    for content in ("Sales\n\n1,x\na,b,c\n1,2,3\n", "Sales\n\n1,x\n1,2,3\n4,5,6\n7,8,9\n"):
+        report = predict_file(Echo(3), write("x.csv", content), "out.csv")
+        assert report.notes() == ["Passed over 2 lines above the table."]
+
+
+@pytest.mark.parametrize("target", [0, 2])
+@pytest.mark.parametrize(("fit_end", "predict_end"), [(",\n", "\n"), ("\n", ",,\n")])
+def test_trailing_separators_without_a_header_shift_no_column(target, fit_end, predict_end):
+    rows = ["3,1,2", "9,4,5", "8,1,7", "2,2,0"]
+    model = fit_file(LinearRegression(), write("t.csv", fit_end.join([*rows, ""])), target=target)
+    path = write("x.csv", predict_end.join([*rows, ""]))
+    assert evaluate_file(model, path)["rmse"] < 1e-12
+
+
+def test_an_empty_last_column_that_could_be_a_feature_is_not_guessed():
+    model = fit_file(LinearRegression(), write("t.csv", "3,1,2\n9,4,5\n8,1,7\n2,2,0\n"), target=0)
+    with pytest.raises(ValueError, match="trailing separator, pass --drop -1"):
+        predicted(model, write("x.csv", "10,20,\n"))
+    assert float(predicted(model, "x.csv", drop=-1)[1][0]) == pytest.approx(30)
+
+
+def test_a_row_of_totals_is_not_learned_from(any_blocks):
+    table = people(30).drop(columns="label")
+    table.to_csv("clean.csv", index=False)
+    model = fit_file(LinearRegression(), "clean.csv", target="spend", drop="id")
+    table.loc[30] = {"id": "Total", **table[["income", "spend"]].sum().round(1)}
+    table.to_csv("x.csv", index=False)
+    with pytest.raises(ValueError, match="line 32 holds the totals"):
+        fit_file(LinearRegression(), "x.csv", target="spend", drop="id")
+    with pytest.raises(ValueError, match="line 32 holds the totals"):
+        evaluate_file(model, "x.csv")
+    assert predict_file(model, "x.csv", "out.csv").n_rows == 31
+    chance = write("x.csv", "x,y\n1,1\n2,2\n3,3\n6,6\n")
+    assert fit_file(LinearRegression(), chance, target="y").estimator.coef_ == pytest.approx(1)
 
 
 def test_names_are_never_patterns():

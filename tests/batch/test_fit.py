@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 import nearplane
 from nearplane import SVC, KNeighborsClassifier, KNeighborsRegressor, LogisticRegression
-from nearplane.batch import fit_file
+from nearplane.batch import evaluate_file, fit_file
 from nearplane.batch._training import tuning
 from tests.batch.tables import matrix_of, people, predicted, predicted_numbers, write
 
@@ -69,9 +69,38 @@ def test_hamming_gets_integer_codes_and_raw_numbers():
 
 
 def test_labels_come_out_as_they_went_in():
-    labels = ["007", "7", "NA", "null", "1.10", "1.1", "a,b", "9007199254740993"]
-    model = fit(KNeighborsClassifier(1), pd.DataFrame({"x": range(8), "label": labels}))
+    labels = ["007", "7", "NA", "null", "1.10", "1.1", "a,b", "9007199254740993", "7,000"]
+    model = fit(KNeighborsClassifier(1), pd.DataFrame({"x": range(9), "label": labels}))
     assert predicted(model, "train.csv")[1:] == [[label] for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("labels", "n_classes"),
+    [
+        (["0", "1", "NA"], 2),
+        (["-1", "+1", "?"], 2),
+        (["007", "042", "NA"], 3),
+        (["EU", "1", "NA"], 3),
+    ],
+)
+def test_a_mark_is_a_missing_label_only_among_numbers(labels, n_classes):
+    model = fit(
+        KNeighborsClassifier(1), pd.DataFrame({"x": range(3), "label": labels}), missing="?"
+    )
+    assert sorted(model.labels) == sorted(labels[:n_classes])
+    result = evaluate_file(model, "train.csv")
+    assert (result["rows"], result["accuracy"]) == (n_classes, 1)
+
+
+def test_a_frame_may_hold_anything_in_the_columns_that_are_not_used():
+    table = people().drop(columns="spend")
+    model = fit(LogisticRegression(), table, drop="id")
+    expected = model.estimator.predict_proba(matrix_of(table))
+    np.testing.assert_allclose(model.predict_proba(table.assign(id=[1, "a", {}] * 20)), expected)
+    np.testing.assert_allclose(model.predict_proba(table.to_numpy()), expected)
+    assert model.predict(table[:0]).shape == (0,)
+    with pytest.raises(ValueError, match="a data frame or a dense matrix"):
+        model.predict([1, 2, 3])
 
 
 def test_classes_are_in_numeric_order_and_weighted_by_name():

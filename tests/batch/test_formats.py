@@ -8,7 +8,14 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from nearplane import SVC, KNeighborsClassifier, LinearSVC, LogisticRegression, predict_file
+from nearplane import (
+    SVC,
+    KNeighborsClassifier,
+    LinearSVC,
+    LogisticRegression,
+    NearestPrototypeClassifier,
+    predict_file,
+)
 from nearplane.batch import evaluate_file, fit_file
 from tests.batch.tables import Echo, matrix_of, people, predicted, read_numbers, write
 from tests.support import base_problem, shared_file
@@ -63,6 +70,23 @@ def test_a_folder_is_read_in_order_and_by_name():
     with pytest.raises(ValueError, match="out already exists"):
         predict_file(Echo(["b"]), "in", "out")
     assert pl.read_parquet("out/part.10.parquet").rows() == [(3,)]
+    with pytest.raises(ValueError, match="inside the input folder"):
+        predict_file(Echo(["b"]), "in", "in/part.2.parquet")
+
+
+def test_parquet_without_rows_gives_a_header():
+    pl.DataFrame(schema={"id": pl.String, "a": pl.Int8}).write_parquet("t.parquet")
+    assert predicted(Echo(["a"]), "t.parquet", keep="id") == [["id", "prediction"]]
+
+
+def test_times_match_however_they_are_written():
+    times = pd.to_datetime(["2024-01-15 00:00", "2024-01-15 10:30", "2024-07-01 23:00"] * 2)
+    pd.DataFrame({"at": times, "label": list("abc") * 2}).to_parquet("t.parquet")
+    model = fit_file(KNeighborsClassifier(1), "t.parquet", target="label")
+    cells = ["2024-01-15", "2024-01-15T10:30Z", "2024-07-02T04:30:00.000+05:30", "2024-13-01 10:00"]
+    report = predict_file(model, write("t.csv", "\n".join(["at", *cells])), "out.csv")
+    assert Path("out.csv").read_text().split()[1:4] == list("abc")
+    assert report.unseen_examples == {"at": cells[3:]}
 
 
 @pytest.mark.parametrize("dtype", ["<f8", ">f4", "u1", "?"])
@@ -117,6 +141,20 @@ def test_sparse_libsvm_text_gives_the_model_of_its_matrix(zero_based, any_blocks
     rows = predicted(model, "t.txt", keep="label")
     assert rows[1:] == [[str(a), str(b)] for a, b in zip(y, expected.predict(X), strict=True)]
     assert predict_file(model, write("more.txt", "1 3:1 900:1\n2:1\n"), "out.csv").n_ignored == 1
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [NearestPrototypeClassifier(1), KNeighborsClassifier(1, p=3), KNeighborsClassifier(1), SVC()],
+    ids=repr,
+)
+def test_wide_tables_serve_models_that_take_no_sparse_input(estimator):
+    X, y = np.eye(600)[np.arange(1200) % 600], np.arange(1200) % 2
+    dump_svmlight_file(X, y, "t.txt")
+    pd.DataFrame({"zip": X.argmax(axis=1), "label": y}).to_csv("t.csv", index=False)
+    estimator = estimator.set_params(C=1e3) if isinstance(estimator, SVC) else estimator
+    for path, options in (("t.txt", {}), ("t.csv", {"target": "label", "categorical": "zip"})):
+        assert evaluate_file(fit_file(estimator, path, **options), path)["accuracy"] == 1
 
 
 def test_heart_scale_gives_the_published_result():

@@ -52,6 +52,24 @@ def test_ids_come_out_verbatim_and_in_order(name, any_blocks):
     assert content.decode() == expected.replace(",", "\t" if "TSV" in name else ",")
 
 
+def test_text_that_a_spreadsheet_would_run_stays_text():
+    formulas = ["=1+1", " =A1", "+SUM(A1)", "-2+cmd|' /C x'!A0", "@SUM(1)", '\t=HYPERLINK("a")']
+    others = ["-5", "+1", "-1.5e+10", "-Ab_3", "@ann", "+1 (555) 010-0199", "+/-", "=", "a=b", ""]
+    table = pd.DataFrame({"id": formulas + others, "x": -1})
+    table.to_csv("x.csv", index=False)
+    expected = ["'" + cell for cell in formulas] + others
+    assert predicted(Echo(["x"]), "x.csv", keep="id")[1:] == [[cell, "-1.0"] for cell in expected]
+    report = predict_file(Echo(["x"]), "x.csv", "out.tsv", keep="id")
+    assert (report.n_formulas, "--allow-formulas" in report.notes()[0]) == (6, True)
+
+    rows = predicted(Echo(["x"]), "x.csv", keep="id", allow_formulas=True)
+    assert [row[0] for row in rows[1:]] == formulas + others
+    predict_file(Echo(["x"]), "x.csv", "out.parquet", keep="id")
+    assert pl.read_parquet("out.parquet")["id"].fill_null("").to_list() == formulas + others
+    model = KNeighborsClassifier(1).fit([[-1], [9]], ["=A1", "b"])
+    assert predicted(model, write("x.csv", "-1\n"))[1] == ["'=A1"]
+
+
 def test_a_feature_can_be_kept_as_it_was_written():
     assert predicted(Echo(["x"]), write("x.csv", "x\n007\n"), keep="x")[1] == ["007", "7.0"]
 

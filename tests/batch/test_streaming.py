@@ -62,3 +62,14 @@ def test_more_values_than_are_kept_take_a_second_pass(table, passes):
     expected = X @ np.linalg.lstsq(X, table["spend"])[0]
     np.testing.assert_allclose(predicted_numbers(model, "train.csv"), expected, rtol=1e-8)
     assert len(passes) == 2
+
+
+@pytest.mark.parametrize("first_filled_row", [1, 100])
+def test_a_constant_column_with_gaps_is_no_feature(first_filled_row, passes, small_blocks):
+    table = people(150)[["age", "spend"]].assign(flag=np.nan)
+    table.loc[first_filled_row::3, "flag"] = 0.1
+    table.to_csv("train.csv", index=False)
+    model = fit_file(LinearRegression(), "train.csv", target="spend")
+    slope = np.polyfit(table["age"], table["spend"], 1)[0]
+    np.testing.assert_allclose(model.estimator.coef_, [slope, 0], atol=1e-12)
+    assert len(passes) == (1 if first_filled_row == 1 else 2)

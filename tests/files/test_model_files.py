@@ -144,6 +144,9 @@ def test_a_newer_format_is_refused_naming_both_versions(path):
         {"array": "../elsewhere.npy"},
         {"reduce": ["builtins", "print"]},
         [1, 2],
+        {"tuple": {"range": [0, 10**15, 1]}},
+        {"objects": [[10**15], {"range": [0, 10**15, 1]}]},
+        {"masked": [{"range": [0, 10**15, 1]}, False]},
     ],
 )
 def test_a_file_can_name_nothing_but_our_own_kinds(path, node):

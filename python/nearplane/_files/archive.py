@@ -96,6 +96,8 @@ class ArchiveReader:
         offset, size = file.tell(), math.prod(shape) * dtype.itemsize
         if dtype.kind not in PLAIN_KINDS or offset + size != start + entry.file_size:
             raise ValueError(f"{entry.filename} is not a plain array of the size that it states")
+        if math.prod(shape) > entry.file_size:  # Text of width zero takes no room until it is used.
+            raise ValueError(f"{entry.filename} has more items than bytes")
         order: Any = "F" if fortran_order else "C"
         if size < MAP_FROM_BYTES:
             return np.ndarray(shape, dtype, file.read(size), order=order).copy(order)

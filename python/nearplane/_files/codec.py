@@ -18,6 +18,7 @@ from nearplane._files.archive import PLAIN_KINDS
 from nearplane._state import Persistent, persistent_classes
 from nearplane._types import Array
 from nearplane._validation.sparse import is_well_formed
+from nearplane._version import __version__
 
 _MODEL_PACKAGES = ("linear_model", "svm", "neighbors", "batch")
 _SPARSE_CLASSES = {"csr_matrix": sparse.csr_matrix, "csr_array": sparse.csr_array}
@@ -96,11 +97,19 @@ def decode(node: Any, read_array: Callable[[str], Array]) -> Any:
     return _BUILDERS[tag](decode(parts, read_array))
 
 
+def _listed(items: Any) -> list[Any]:
+    """A range in a list's place would unfold a few bytes of a file into gigabytes."""
+    if type(items) is not list:
+        raise TypeError(f"a list is a {type(items).__name__}")
+    return items
+
+
 def _build_object(name: str, state: dict[str, Any]) -> Persistent:
     for package in _MODEL_PACKAGES:
         if name not in persistent_classes:
             import_module(f"nearplane.{package}")
-    kind = persistent_classes[name]
+    if (kind := persistent_classes.get(name)) is None:
+        raise ValueError(f"it holds a {name!r}, which nearplane {__version__} does not have")
     instance = kind.__new__(kind)
     instance.__setstate__(state)
     if dataclasses.is_dataclass(kind):
@@ -109,11 +118,17 @@ def _build_object(name: str, state: dict[str, Any]) -> Persistent:
 
 
 def _build_objects(shape: list[int], items: list[Any]) -> Array:
-    return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+    return np.fromiter(_listed(items), dtype=object, count=len(items)).reshape(_listed(shape))
 
 
-def _build_csr(kind: str, shape: tuple[int, int], *arrays: Array) -> Any:
-    matrix = _SPARSE_CLASSES[kind](arrays, shape=shape)
+def _arrays(*parts: Any) -> Any:
+    if not all(type(part) is np.ndarray for part in parts):
+        raise TypeError("an array is something else")
+    return parts
+
+
+def _build_csr(kind: str, shape: tuple[int, int], data: Any, indices: Any, starts: Any) -> Any:
+    matrix = _SPARSE_CLASSES[kind](_arrays(data, indices, starts), shape=shape)
     if not is_well_formed(matrix):
         raise ValueError("a sparse matrix has indices out of range")
     return matrix
@@ -137,10 +152,10 @@ def _splitter_class(name: str) -> Any:
 
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
-    "tuple": tuple,
-    "dict": dict,
+    "tuple": lambda items: tuple(_listed(items)),
+    "dict": lambda pairs: dict(map(_listed, _listed(pairs))),
     "range": lambda parts: range(*parts),
-    "masked": lambda parts: np.ma.MaskedArray(parts[0], mask=parts[1]),
+    "masked": lambda parts: np.ma.MaskedArray(*_arrays(*parts)),
     "objects": lambda parts: _build_objects(*parts),
     "scalar": lambda array: array[()],
     "csr": lambda parts: _build_csr(*parts),

@@ -34,6 +34,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"save(model, path) takes a nearplane model, not a {type(model).__name__}. Use "
             "pickle for other objects."
         )
+    check_model_path(path)
     encoder = Encoder()
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -42,6 +43,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     }
     with atomic_write(path) as file:
         write_archive(file, manifest, encoder.arrays)
+
+
+def check_model_path(path: str | os.PathLike[str]) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"{os.fspath(path)} is a folder, a pipe or a device. Name a file.")
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -2,7 +2,7 @@
 
 from nearplane._extras import require_extra
 
-require_extra("io", "polars")
+require_extra("io", "polars", "pyarrow")
 
 from nearplane.batch._evaluate import evaluate_file  # noqa: E402
 from nearplane.batch._model import TableModel  # noqa: E402

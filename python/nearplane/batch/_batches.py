@@ -47,8 +47,10 @@ class BatchReader:
         self._categories = positions[schema.n_numbers :]
         self._selection = Selection([*self._numbers, *numbers], [*self._categories, *cells])
 
-    def read(self, progress: bool | None = False) -> AbstractContextManager[Iterator[Batch]]:
-        return read_blocks(self._table, self._selection, self._prepare, progress)
+    def read(
+        self, progress: bool | None = False, refuse_totals: bool = False
+    ) -> AbstractContextManager[Iterator[Batch]]:
+        return read_blocks(self._table, self._selection, self._prepare, progress, refuse_totals)
 
     def _prepare(self, block: Block) -> Batch:
         numbers, others = split_numbers(block.numbers, len(self._numbers))

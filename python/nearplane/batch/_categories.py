@@ -10,15 +10,32 @@ from nearplane._types import Codes
 UNSEEN = -1
 # Counting is exact up to this many distinct values. Beyond, the rarer half is forgotten.
 _MAX_COUNTED = 200_000
+_TIME = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?$"
 
 
 def canonical(text: pl.Series) -> pl.Series:
-    """One spelling for what programs write differently: spaces, accents, 1.0 for 1, TRUE."""
+    """One spelling for what programs write differently: spaces, accents, 1.0, TRUE and times.
+
+    Saved models hold levels in this form, so it is part of the file format.
+    """
     value = pl.first().fill_null("").str.strip_chars().str.normalize("NFC")
     value = value.str.replace_all(r"\s+", " ")
-    value = value.str.replace(r"^(?:\+|(-))?([0-9]+)(?:[.,]0+)?$", "${1}${2}")
+    # Not 1,000, which may be a thousand.
+    value = value.str.replace(r"^(?:\+|(-))?([0-9]+)(?:\.0+|,00?)?$", "${1}${2}")
     value = value.str.replace(r"^(True|TRUE)$", "true").str.replace(r"^(False|FALSE)$", "false")
-    return text.to_frame().select(value).to_series()
+    return _canonical_times(text.to_frame().select(value).to_series())
+
+
+def _canonical_times(text: pl.Series) -> pl.Series:
+    """ISO 8601 times as UTC, and midnight as its date alone, which is how pandas writes it."""
+    if not text.str.contains(_TIME).any():
+        return text
+    parts = text.str.extract_groups(_TIME).struct.unnest()
+    seconds, zone = pl.nth(2).fill_null(":00"), pl.nth(3).fill_null("Z")
+    full = pl.concat_str(pl.nth(0), pl.lit(" "), pl.nth(1), seconds, zone)
+    time = full.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
+    spelled = time.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    return parts.select(spelled.fill_null(text)).to_series()
 
 
 def codes_of(text: pl.Series, levels: Sequence[str]) -> Codes:

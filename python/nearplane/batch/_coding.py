@@ -18,7 +18,7 @@ _MATRIX_BYTES = 32 << 20
 
 
 class Coded(NamedTuple):
-    """Rows that are imputed and scaled, with their categories still as one code each."""
+    """Rows that are imputed and, if dense, scaled. Their categories are still one code each."""
 
     numbers: Features
     codes: Codes
@@ -43,15 +43,10 @@ class TableCoding(Persistent):
 
     def apply(self, numbers: Features, has_missing: bool, text: Sequence[pl.Series]) -> Coded:
         """Overwrites `numbers`."""
-        changes_zeros = self.offset is not None or self.scale is not None
-        if sparse.issparse(numbers) and (changes_zeros or self.is_sparse is False):
-            numbers = numbers.toarray()
         if has_missing and self.fill is not None:
             np.copyto(numbers, self.fill, where=np.isnan(numbers))
-        if self.offset is not None:
-            numbers -= self.offset
-        if self.scale is not None:
-            numbers /= self.scale
+        if not sparse.issparse(numbers):
+            self._standardise(numbers)
         codes = np.empty((numbers.shape[0], len(self.levels)), np.int32, order="F")
         for index, (cells, levels) in enumerate(zip(text, self.levels, strict=True)):
             codes[:, index] = codes_of(cells, levels)
@@ -60,12 +55,16 @@ class TableCoding(Persistent):
     def matrices(self, coded: Coded, row_bytes: int = 0) -> Iterator[tuple[slice, Features]]:
         """Yield the matrix in pieces that leave `row_bytes` for each row in bounded memory."""
         n_rows = len(coded.codes)
-        if self.levels and not self.is_sparse:
+        changes_zeros = self.offset is not None or self.scale is not None
+        unpack = sparse.issparse(coded.numbers) and (changes_zeros or self.is_sparse is False)
+        if unpack or (self.levels and not self.is_sparse):
             row_bytes += 8 * (coded.numbers.shape[1] + self._starts[-1])
         step = max(_MATRIX_BYTES // max(row_bytes, 1), 1)
         for begin in range(0, n_rows, step):
             rows = slice(begin, min(begin + step, n_rows))
             numbers = coded.numbers if step >= n_rows else coded.numbers[rows]
+            if unpack:
+                self._standardise(numbers := numbers.toarray())
             yield rows, self._matrix(numbers, coded.codes[rows])
 
     def width(self, n_numbers: int) -> int:
@@ -74,6 +73,12 @@ class TableCoding(Persistent):
     @cached_property
     def _starts(self) -> list[int]:
         return np.cumsum([0, *map(len, self.levels)]).tolist()
+
+    def _standardise(self, numbers: Doubles) -> None:
+        if self.offset is not None:
+            numbers -= self.offset
+        if self.scale is not None:
+            numbers /= self.scale
 
     def _matrix(self, numbers: Features, codes: Codes) -> Features:
         if not self.levels:

@@ -23,7 +23,7 @@ from nearplane.batch._tables import (
     find_target,
     listing,
 )
-from nearplane.batch._tables.numbers import as_text
+from nearplane.batch._tables.numbers import as_text, missing_spellings
 
 
 def evaluate_file(
@@ -56,10 +56,12 @@ def evaluate_file(
     if len(outputs(model.blank_row())) > 1:
         raise ValueError("Only a model with one output can be evaluated on a file.")
     named = [*drop, *([] if model.schema.target is None else [model.schema.target])]
-    table = model.schema.open(source, ReadOptions(**options), named, target)
+    reading = ReadOptions(**options)
+    table = model.schema.open(source, reading, named, target)
     position = find_target(table, _usual_target(model, table) if target is None else target)
     classifier = hasattr(model.estimator, "classes_")
-    tally = _Confusion(model, table, position) if classifier else _Residuals()
+    missing = missing_spellings(model.schema.reading(reading).missing)
+    tally = _Confusion(model, table, position, missing) if classifier else _Residuals()
     reader = BatchReader(
         table,
         model.schema,
@@ -68,8 +70,8 @@ def evaluate_file(
         numbers=[] if classifier else [position],
         dropped=table.find(drop),
     )
-    report = PredictionReport()
-    with reader.read(progress) as batches:
+    report = PredictionReport(n_title_lines=table.n_title_lines)
+    with reader.read(progress, refuse_totals=True) as batches:
         for batch in batches:
             for rows, X in model.pieces(batch):
                 tally.add(batch, rows, outputs(X)[0])
@@ -88,12 +90,12 @@ def _usual_target(model: TableModel, table: Table) -> Column | None:
         return None
     if table.names is not None and isinstance(schema.target, str):
         return schema.target
-    return schema.target_position if table.width == schema.width else None
+    return schema.target_position if schema.width in table.possible_widths() else None
 
 
 class _Confusion:
-    def __init__(self, model: TableModel, table: Table, position: int) -> None:
-        self._table, self._position = table, position
+    def __init__(self, model: TableModel, table: Table, position: int, missing: list[str]) -> None:
+        self._table, self._position, self._missing = table, position, missing
         labels = pl.Series(model.classes_.tolist()).cast(pl.String)
         self._known = dict(zip(canonical(labels), labels, strict=True))
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -107,7 +109,7 @@ class _Confusion:
         pairs = pl.DataFrame({"answer": answers, "predicted": predictions}).group_by(pl.all()).len()
         answers, predicted = (canonical(pairs.to_series(i).cast(pl.String)) for i in (0, 1))
         for answer, prediction, count in zip(answers, predicted, pairs["len"], strict=True):
-            if answer:
+            if answer in self._known or answer.lower() not in self._missing:
                 self._counts[self._known.get(answer, answer), self._known[prediction]] += count
 
     def measures(self, notes: list[str]) -> dict[str, Any]:

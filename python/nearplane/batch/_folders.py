@@ -12,7 +12,7 @@ from nearplane._progress import progress_bar
 from nearplane.batch._job import PredictionJob
 from nearplane.batch._report import PredictionReport
 from nearplane.batch._tables import FilePath, parquet_files
-from nearplane.batch._tables.frames import stored_frames
+from nearplane.batch._tables.parquet import stored_frames
 from nearplane.batch._writing import STANDARD_OUTPUT, names_a_table, write_frames
 
 
@@ -43,7 +43,8 @@ def predict_folder(
                 report.add(part)
                 advance(1)
         if joined:
-            write_frames((f for path in files.values() for f in stored_frames(path)), destination)
+            frames = (frame for path in files.values() for frame in stored_frames(path))
+            report.n_formulas = write_frames(frames, destination, job.allow_formulas)
         else:
             # A worker that was killed leaves its unfinished file behind.
             for leftover in staging.rglob(".*.tmp"):

@@ -22,15 +22,17 @@ class PredictionJob:
     drop: list[Column]
     probabilities: bool
     scores: bool
+    allow_formulas: bool
     options: ReadOptions
 
     def run(
         self, source: FilePath, destination: FilePath, progress: bool | None = False
     ) -> PredictionReport:
-        model, report = self.model, PredictionReport()
+        model = self.model
         outputs = Outputs(model, self.probabilities, self.scores)
         no_rows = [column.clear() for column in outputs(model.blank_row())]
         table = model.schema.open(source, self.options, [*self.keep, *self.drop])
+        report = PredictionReport(n_title_lines=table.n_title_lines)
         kept = dict(zip(map(str, self.keep), table.find(self.keep), strict=True))
         if clashes := [column.name for column in no_rows if column.name in kept]:
             raise ValueError(f"Cannot keep {listing(clashes)}: the output has such a column.")
@@ -48,5 +50,5 @@ class PredictionJob:
                 yield pl.DataFrame([*cells, *no_rows])
 
         with reader.read(progress) as batches:
-            write_frames(frames(batches), destination)
+            report.n_formulas = write_frames(frames(batches), destination, self.allow_formulas)
         return report

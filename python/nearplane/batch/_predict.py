@@ -21,6 +21,7 @@ def predict_file(
     drop: Column | Iterable[Column] = (),
     probabilities: bool = False,
     scores: bool = False,
+    allow_formulas: bool = False,
     scheduler: Any = None,
     progress: bool | None = None,
     **options: Any,
@@ -43,6 +44,9 @@ def predict_file(
         Add a column "probability_LABEL" for each class.
     scores : bool, default=False
         Add the decision function: "score" for two classes, else "score_LABEL".
+    allow_formulas : bool, default=False
+        In CSV and TSV output, text that a spreadsheet would run, such as "=A1", gets an apostrophe
+        in front and is counted in the report. True writes it as it stands.
     scheduler : str or distributed.Client, default=None
         A Dask cluster that shares out the files of a folder. Its workers must see both paths.
     progress : bool, default=None
@@ -68,6 +72,7 @@ def predict_file(
         column_list(drop),
         probabilities,
         scores,
+        allow_formulas,
         ReadOptions(**options),
     )
     if scheduler is not None or (Path(source).is_dir() and not names_a_table(destination)):

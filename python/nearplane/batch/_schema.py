@@ -55,15 +55,29 @@ class TableSchema(Persistent):
         if self.names is not None and table.names is not None:
             return table.find(self.names)
         free = np.array([position for position in table.features() if position not in spare], int)
-        if len(free) == len(self.positions):
-            return free[np.argsort(np.argsort(self.positions))].tolist()
-        if self.target_position is not None and table.target in (None, self.target_position):
-            if table.width == self.width:
-                return self.positions.tolist()
-            if table.width == self.width - 1 and table.target is None:
-                return (self.positions - (self.positions > self.target_position)).tolist()
+        narrowest, *wider = table.possible_widths()
+        widths = [narrowest, *(width for width in wider if not table.names and width - 1 in free)]
+        readings = [self._in_order(free[free < width], width, table.target) for width in widths]
+        if found := [positions.tolist() for positions in readings if positions is not None]:
+            if any(other != found[0] for other in found):
+                raise ValueError(
+                    f"The last column of {table.title} is empty. If it is a trailing separator, "
+                    "pass --drop -1; if its values are missing, write NA in one of them."
+                )
+            return found[0]
         raise ValueError(
             f"{table.title} has {len(free)} columns to use, but the model takes "
             f"{len(self.positions)}. Without names on both sides they are matched in order; set "
             "the others aside with --keep or --drop."
         )
+
+    def _in_order(self, free: Indices, width: int, target: int | None) -> Indices | None:
+        """The columns are the features alone, or the training table's with or without a target."""
+        if len(free) == len(self.positions):
+            return free[np.argsort(np.argsort(self.positions))]
+        if self.target_position is not None and target in (None, self.target_position):
+            if width == self.width:
+                return self.positions
+            if width == self.width - 1 and target is None:
+                return self.positions - (self.positions > self.target_position)
+        return None

@@ -5,8 +5,6 @@ imports NumPy and all heavier things inside `run`, so that `--help` answers at o
 """
 
 import argparse
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -16,6 +14,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from nearplane._version import __version__
+from nearplane.cli._startup import start_quickly
 
 _SUBCOMMANDS = ("fit", "predict", "evaluate", "info", "demo", "bench")
 
@@ -23,13 +22,11 @@ _SUBCOMMANDS = ("fit", "predict", "evaluate", "info", "demo", "bench")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = _build_parser().parse_args(argv)
-    if argv is None:
-        # The collector would spend 0.3 s on the imported modules, as they load and again at exit.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
     # Being terminated unwinds the stack as Ctrl-C does, which removes unfinished output.
     previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        if argv is None:
+            start_quickly()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             arguments.run(arguments)

@@ -12,14 +12,19 @@ CLASSIFIERS = {
     "svc": "SVC",
     "linear-svc": "LinearSVC",
     "knn": "KNeighborsClassifier",
+    "prototypes": "NearestPrototypeClassifier",
     "perceptron": "Perceptron",
     "least-squares-classifier": "LeastSquaresClassifier",
+    "svc-cv": "SVCCV",
+    "knn-cv": "KNeighborsClassifierCV",
 }
 REGRESSORS = {
     "least-squares": "LinearRegression",
     "ridge": "Ridge",
     "svr": "SVR",
     "knn-regressor": "KNeighborsRegressor",
+    "prototypes-regressor": "NearestPrototypeRegressor",
+    "knn-regressor-cv": "KNeighborsRegressorCV",
 }
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
@@ -54,8 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tune",
         action="store_true",
-        help="choose k, C, gamma or alpha by cross-validation; a list such as C=[1,10] as a "
-        "--param gives the values to try",
+        help="choose the main parameters, such as k, C and gamma, by cross-validation; a list "
+        "such as C=[1,10] as a --param gives the values to try",
     )
     add_columns(parser, "--drop", "columns to leave out")
     add_columns(parser, "--categorical", "columns whose numbers are categories")
@@ -75,16 +80,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nearplane._files.models import check_model_path
     from nearplane.batch import fit_file
     from nearplane.batch._writing import check_destination
 
     check_destination(arguments.output, arguments.source, arguments.target)
+    check_model_path(arguments.output)
     parameters = dict(arguments.param)
     grid = {k: list(v) if isinstance(v, list | tuple) else [v] for k, v in parameters.items()}
     if arguments.tune:
         parameters = {name: values[0] for name, values in grid.items() if values}
     model = fit_file(
-        _estimator(arguments.model, parameters),
+        _estimator(arguments.model, parameters, arguments.quiet),
         target=arguments.target,
         drop=arguments.drop,
         categorical=arguments.categorical,
@@ -97,7 +104,7 @@ def run(arguments: argparse.Namespace) -> None:
     report(arguments, [*model.notes, f"Saved {arguments.model} to {arguments.output}."])
 
 
-def _estimator(class_name: str, parameters: dict[str, Any]) -> Any:
+def _estimator(class_name: str, parameters: dict[str, Any], quiet: bool) -> Any:
     estimator = getattr(nearplane, class_name)()
     known = estimator.get_params()
     if unknown := parameters.keys() - known.keys():
@@ -105,8 +112,8 @@ def _estimator(class_name: str, parameters: dict[str, Any]) -> Any:
             f"{class_name} has no parameter {min(unknown)!r}. It has {', '.join(known)}."
         )
     # The same command on the same file gives the same model.
-    seed = {"random_state": 0} if "random_state" in known else {}
-    return estimator.set_params(**{**seed, **parameters})
+    usual = {"random_state": 0, "progress": False if quiet else None}
+    return estimator.set_params(**{k: v for k, v in (usual | parameters).items() if k in known})
 
 
 def _class_name(name: str) -> str:

@@ -22,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--scores", action="store_true", help="add the decision function")
     parser.add_argument(
+        "--allow-formulas",
+        action="store_true",
+        help="put no apostrophe before text that a spreadsheet would run, such as =A1",
+    )
+    parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
         help="share out a folder's files on a Dask cluster, whose workers must see both paths",
@@ -40,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         drop=arguments.drop,
         probabilities=arguments.probabilities,
         scores=arguments.scores,
+        allow_formulas=arguments.allow_formulas,
         scheduler=arguments.scheduler,
         **input_options(arguments),
     )

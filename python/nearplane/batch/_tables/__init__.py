@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nearplane.batch._tables.delimited import DelimitedTable
-from nearplane.batch._tables.frames import open_frame, open_parquet, parquet_files
+from nearplane.batch._tables.frames import open_frame
 from nearplane.batch._tables.libsvm import LibsvmTable, looks_like_libsvm
 from nearplane.batch._tables.npy import NpyTable
 from nearplane.batch._tables.options import ReadOptions
+from nearplane.batch._tables.parquet import open_parquet, parquet_files
 from nearplane.batch._tables.pipeline import read_blocks
 from nearplane.batch._tables.table import Block, Column, Selection, Table, listing, quoted
 from nearplane.batch._tables.text import TextFile
@@ -60,6 +61,8 @@ def open_table(
     file = TextFile(path, options.encoding)
     lines = file.first_lines()
     suffixes = {suffix.lower() for suffix in path.suffixes}
+    # A cell such as "2024-01-15 10:30" is a valid LIBSVM line too.
+    kind = kind or ("csv" if suffixes & {".csv", ".tsv"} else None)
     if kind == "libsvm" or (not kind and (suffixes & _LIBSVM_SUFFIXES or looks_like_libsvm(lines))):
         return LibsvmTable(file, n_features, options)
     names = [column for column in (*expected, target) if isinstance(column, str)]

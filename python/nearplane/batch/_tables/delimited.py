@@ -24,6 +24,8 @@ _BLANK_LINE = re.compile(rb"\n[ \r]*(?=\n)")
 
 
 class DelimitedTable(Table):
+    from_spreadsheet = True
+
     def __init__(
         self, file: TextFile, lines: list[str], expected: Collection[str], options: ReadOptions
     ) -> None:
@@ -32,6 +34,7 @@ class DelimitedTable(Table):
         self._file, self._options = file, options
         self._layout = layout = find_layout(lines, expected, options, self.title)
         self.width, self.names = layout.width, layout.names
+        self.n_title_lines, self.n_blank_columns = layout.n_title_lines, layout.n_blank_columns
         # Rows may lack the unnamed columns that trailing separators leave in a header.
         self._min_width = max(self.features(), default=0) + 1
 
@@ -117,6 +120,7 @@ class DelimitedTable(Table):
                 frame = pl.read_csv(
                     data,
                     schema=schema,
+                    infer_schema=False,
                     separator=separator,
                     eol_char=self._framing.line_end.decode(),
                     decimal_comma=bool(typed) and decimal == ",",

@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
-from nearplane.batch._tables.numbers import MISSING_MARKERS, NUMBER
+from nearplane.batch._tables.numbers import NUMBER, missing_spellings
 from nearplane.batch._tables.options import ReadOptions
 from nearplane.batch._tables.table import listing, name_key
 
@@ -20,8 +21,12 @@ class Layout:
     separator: str
     width: int
     names: list[str] | None
+    # The last columns, if they have no name or, without a header, nothing in the first lines.
+    n_blank_columns: int
     # The lines before the first row of data.
     skip_lines: int
+    # Those of them that are neither empty nor the header.
+    n_title_lines: int
     # Whether a space follows each separator.
     padded: bool
 
@@ -54,18 +59,20 @@ def find_layout(
     _, separator, record = max(filter(None, guesses), key=lambda guess: guess.merit)
     header = options.header
     if header is None:
-        header = bool(keys) or _looks_like_header(record, title)
+        header = bool(keys) or _looks_like_header(record, options, title)
     text = "".join(lines[record.first_line : record.end_line])
-    skip_lines = record.end_line
-    if not header:
-        # With no header to end the titles, an odd row at the top is a row like any other.
-        rows = (r for r in _records(lines, separator) if r == record or _may_be_data(r, options))
-        skip_lines = next(rows).first_line
+    above = _records(lines[: record.first_line], separator)
+    # With no header to end the titles, an odd row at the top is a row like any other.
+    titles = list(takewhile(lambda row: header or not _may_be_data(row, options), above))
+    skip_lines = record.end_line if header else [*above, record][len(titles)].first_line
+    rows = [record] if header else _records(lines[skip_lines:], separator)
     return Layout(
         separator=separator,
         width=len(record.cells),
         names=record.cells if header else None,
+        n_blank_columns=max(len(record.cells) - max(map(_filled_width, rows)), 0),
         skip_lines=skip_lines,
+        n_title_lines=len(titles),
         padded=text.count(separator + " ") == text.count(separator) > 0,
     )
 
@@ -101,8 +108,8 @@ def _records(lines: list[str], separator: str) -> list[_Record]:
     return records
 
 
-def _looks_like_header(record: _Record, title: str) -> bool:
-    cells = [cell for cell in record.cells if cell.lower() not in MISSING_MARKERS]
+def _looks_like_header(record: _Record, options: ReadOptions, title: str) -> bool:
+    cells = _present(record, options)
     n_numbers = sum(map(_is_number, cells))
     # pandas heads the columns of an array 0, 1, 2 and so on.
     counting = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]
@@ -115,10 +122,16 @@ def _looks_like_header(record: _Record, title: str) -> bool:
 
 
 def _may_be_data(record: _Record, options: ReadOptions) -> bool:
-    cells = [cell for cell in record.cells if cell]
-    return options.header is False or all(
-        _is_number(cell) or cell.lower() in MISSING_MARKERS for cell in cells
-    )
+    return options.header is False or all(map(_is_number, _present(record, options)))
+
+
+def _filled_width(record: _Record) -> int:
+    return max(position for position, cell in enumerate(record.cells) if cell) + 1
+
+
+def _present(record: _Record, options: ReadOptions) -> list[str]:
+    missing = missing_spellings(options.missing)
+    return [cell for cell in record.cells if cell.lower() not in missing]
 
 
 def _is_number(cell: str) -> bool:

@@ -69,7 +69,7 @@ class NumberReader:
             return values
         rows = (values.is_null() & text.is_not_null()).arg_true()
         cells = text.gather(rows).str.strip_chars()
-        retried = self._parse(cells)
+        retried = self._parse(cells.str.replace("^\N{MINUS SIGN}", "-"))
         stray = retried.is_null() & ~is_missing(cells, self.missing)
         if stray.any():
             first = stray.arg_true()[0]
@@ -110,8 +110,12 @@ def as_text(column: pl.Series, table: Table) -> pl.Series:
 
 
 def is_missing(stripped: pl.Series, markers: Iterable[str]) -> pl.Series:
-    spellings = [*MISSING_MARKERS, *(marker.strip().lower() for marker in markers)]
-    return stripped.str.to_lowercase().is_in(spellings)
+    return stripped.str.to_lowercase().is_in(missing_spellings(markers))
+
+
+def missing_spellings(markers: Iterable[str]) -> list[str]:
+    """The usual marks of a missing number and the user's `markers`, in lower case."""
+    return [*MISSING_MARKERS, *(marker.strip().lower() for marker in markers)]
 
 
 def decimal_mark_of(columns: Iterable[pl.Series]) -> str | None:

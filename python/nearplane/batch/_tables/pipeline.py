@@ -9,9 +9,11 @@ from typing import TypeVar
 from nearplane._progress import progress_bar
 from nearplane._threads import thread_count
 from nearplane.batch._tables.table import Block, Selection, Table, Task
+from nearplane.batch._tables.totals import Totals
 
 # Each reader holds a block, and Polars spreads the parsing of one over all cores anyway.
 _MAX_READERS = 4
+_LARGEST_RECYCLED_BYTES = 31 << 20
 
 Result = TypeVar("Result")
 
@@ -22,6 +24,7 @@ def read_blocks(
     selection: Selection,
     prepare: Callable[[Block], Result],
     progress: bool | None = False,
+    refuse_totals: bool = False,
 ) -> Iterator[Iterator[Result]]:
     """Yield an iterator of `prepare(block)`, in the table's order.
 
@@ -29,25 +32,33 @@ def read_blocks(
     """
     # One more than there are cores keeps them busy while a reader waits for the GIL.
     n_readers = min(thread_count() + 1, _MAX_READERS)
+    # glibc hands freed memory back to the system unless it has seen larger blocks freed, and
+    # touching fresh pages for every block cost a third of a CSV job. This one is never touched.
+    bytes(_LARGEST_RECYCLED_BYTES)
     pool = ThreadPoolExecutor(n_readers)
     tasks = table.tasks(selection)
 
-    def run(task: Task) -> tuple[int, Result]:
+    def run(task: Task) -> tuple[int, Totals | None, Result]:
         block = task()
-        return int(100 * block.progress), prepare(block)
+        totals = Totals.of(block) if refuse_totals and table.from_spreadsheet else None
+        return int(100 * block.progress), totals, prepare(block)
 
     def results(advance: Callable[[int], object]) -> Iterator[Result]:
-        pending: deque[Future[tuple[int, Result]]] = deque()
-        shown = 0
+        pending: deque[Future[tuple[int, Totals | None, Result]]] = deque()
+        shown, so_far = 0, None
         while True:
             while len(pending) <= n_readers and (task := next(tasks, None)):
                 pending.append(pool.submit(run, task))
             if not pending:
-                return
-            percent, result = result_of(pending.popleft())
+                break
+            percent, totals, result = _result_of(pending.popleft())
+            if totals is not None:
+                so_far = totals if so_far is None else so_far.then(totals)
             yield result
             advance(percent - shown)
             shown = percent
+        if so_far is not None:
+            so_far.check()
 
     try:
         with progress_bar(progress, 100, table.title[-30:], "%") as advance:
@@ -57,7 +68,7 @@ def read_blocks(
         tasks.close()
 
 
-def result_of(future: Future[Result]) -> Result:
+def _result_of(future: Future[Result]) -> Result:
     # Polars' handler for Ctrl-C makes the system resume any wait that has no time limit.
     while not wait([future], timeout=0.1).done:
         pass

@@ -60,6 +60,12 @@ class Table(ABC):
     # Whether all other columns are sure to hold numbers, and whether those come as CSR.
     numeric: bool = False
     sparse: bool = False
+    # Whether a person may have laid it out, with a row of totals at its end.
+    from_spreadsheet: bool = False
+    # The last columns that may be no more than trailing separators.
+    n_blank_columns: int = 0
+    # The lines of text above the table, which are passed over.
+    n_title_lines: int = 0
 
     @abstractmethod
     def tasks(self, selection: Selection) -> Tasks:
@@ -67,6 +73,9 @@ class Table(ABC):
 
     def key(self, position: int) -> Column:
         return position if self.names is None else self.names[position]
+
+    def possible_widths(self) -> range:
+        return range(self.width - self.n_blank_columns, self.width + 1)
 
     def features(self) -> list[int]:
         """The columns that could be features. One with a blank name is an index or padding."""

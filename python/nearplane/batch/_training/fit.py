@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 from nearplane._types import Array, Features
 from nearplane.batch._categories import UNSEEN, codes_of
 from nearplane.batch._model import TableModel
-from nearplane.batch._report import counted
+from nearplane.batch._report import PredictionReport, counted
 from nearplane.batch._schema import TableSchema
 from nearplane.batch._tables import (
     Column,
@@ -26,7 +26,7 @@ from nearplane.batch._tables import (
     listing,
     open_table,
 )
-from nearplane.batch._training.kinds import infer_kinds
+from nearplane.batch._training.kinds import infer_kinds, marks_among_numbers
 from nearplane.batch._training.recipe import Needs, Recipe, choose_recipe
 from nearplane.batch._training.rows import Profile, Rows, TrainingTable
 from nearplane.batch._training.streaming import (
@@ -35,7 +35,7 @@ from nearplane.batch._training.streaming import (
     summarise,
     target_matrix,
 )
-from nearplane.batch._training.tuning import check_tunable, tune_parameters
+from nearplane.batch._training.tuning import check_parameters, check_tunable, tune_parameters
 
 
 def fit_file(
@@ -73,8 +73,8 @@ def fit_file(
     max_categories : int, default=1000
         The most values of one column that are told apart. The commonest are kept.
     tune : bool or dict, default=False
-        Choose k, C, gamma or alpha by five-fold cross-validation. A dict from parameters to lists
-        of values replaces or extends the default grid.
+        Choose the main parameters, such as k, C and gamma, by five-fold cross-validation. A dict
+        from parameters to lists of values replaces or extends the default grid.
 
     Returns
     -------
@@ -87,19 +87,27 @@ def fit_file(
     grid = None if tune is False else {} if tune is True else tune
     if grid is not None:
         check_tunable(estimator, grid)
-    if hasattr(estimator, "_check_parameters"):
-        estimator._check_parameters()
+    check_parameters(estimator)
     columns = _Columns(target, column_list(drop), column_list(categorical))
-    data, declared, notes = _open_training_table(source, reading, columns, is_classifier(estimator))
     least_squares = hasattr(estimator, "fit_state")
+    needs = Needs.of(estimator, least_squares, standardize, grid or {})
+    data, declared, notes = _open_training_table(source, reading, columns, is_classifier(estimator))
+    data.table.sparse &= needs.may_be_sparse
     streamed = least_squares and grid is None and len(data.numbers) < MAX_COLUMNS
 
-    one_pass, held = OnePassLeastSquares(max_categories), deque[Rows]()
-    profile = _first_pass(data, one_pass.add if streamed else held.append, progress)
-    needs = Needs.of(estimator, least_squares, standardize)
+    while True:
+        one_pass, held = OnePassLeastSquares(max_categories), deque[Rows]()
+        profile = _first_pass(data, one_pass.add if streamed else held.append, progress)
+        labels = profile.label_counts
+        if labels is None or not (marks := marks_among_numbers(labels, reading.missing)):
+            break
+        data = replace(data, no_label=(*data.no_label, *marks))
     recipe = choose_recipe(data, profile, needs, max_categories, reading.missing, declared)
     notes += recipe.notes
-    _code_class_weights(estimator, recipe)
+    if weights := getattr(estimator, "class_weight", None):
+        estimator.set_params(class_weight=_coded_weights(weights, recipe))
+    if grid and "class_weight" in grid:
+        grid = {**grid, "class_weight": [_coded_weights(w, recipe) for w in grid["class_weight"]]}
 
     if streamed and recipe.coding.width(len(data.numbers)) <= MAX_COLUMNS:
         state = one_pass.finish(recipe) or _second_pass(data, recipe, progress)
@@ -136,7 +144,7 @@ def _open_training_table(
     kinds = infer_kinds(table, [p for p in used if p not in declared], options.missing)
     numbers = [position for position in used if kinds.get(position) == "number"]
     categories = [position for position in used if kinds.get(position, "category") == "category"]
-    notes = []
+    notes = PredictionReport(n_title_lines=table.n_title_lines).notes()
     if columns.drop:
         notes.append(f"Left out {listing(columns.drop)}, as asked.")
     if unnamed := [p + 1 for p, name in enumerate(table.names or ()) if not name]:
@@ -163,16 +171,16 @@ def _second_pass(data: TrainingTable, recipe: Recipe, progress: bool | None) -> 
         return summarise((X, target_matrix(y, recipe.label_levels)) for X, y in pieces)
 
 
-def _code_class_weights(estimator: Any, recipe: Recipe) -> None:
-    weights = getattr(estimator, "class_weight", None)
+def _coded_weights(weights: Any, recipe: Recipe) -> Any:
+    """`class_weight` with the classes' positions in place of their names."""
     if not isinstance(weights, dict):
-        return
+        return weights
     codes = codes_of(pl.Series(list(map(str, weights)), dtype=pl.String), recipe.label_levels)
     if unknown := [label for label, code in zip(weights, codes, strict=True) if code == UNSEEN]:
         raise ValueError(
             f"class_weight names {listing(unknown)}, but the classes are {listing(recipe.labels)}."
         )
-    estimator.set_params(class_weight=dict(zip(codes.tolist(), weights.values(), strict=True)))
+    return dict(zip(codes.tolist(), weights.values(), strict=True))
 
 
 def _fit_state(estimator: Any, state: Any, recipe: Recipe) -> None:
@@ -214,7 +222,7 @@ def _schema(data: TrainingTable, recipe: Recipe, options: ReadOptions) -> TableS
         names=None if table.names is None else [table.names[position] for position in positions],
         n_numbers=len(data.numbers),
         positions=np.array(positions, np.int64),
-        width=table.width,
+        width=max(table.possible_widths()[0], max(positions) + 1, data.target + 1),
         target=table.key(data.target),
         target_position=data.target,
         missing=options.missing,

@@ -32,6 +32,16 @@ def infer_kinds(table: Table, positions: Sequence[int], missing: Sequence[str]) 
     return kinds
 
 
+def marks_among_numbers(label_counts: pl.DataFrame, missing: Sequence[str]) -> list[str]:
+    """The labels, such as NA, that mean a missing one because all others are plain numbers."""
+    labels = label_counts["value"].str.strip_chars().str.to_lowercase().unique()
+    is_mark = is_missing(labels, missing)
+    others = labels.filter(~is_mark)
+    # A leading zero makes a code.
+    plain = others.str.contains(NUMBER) & ~others.str.contains("^0[0-9]")
+    return labels.filter(is_mark).to_list() if len(others) > 1 and plain.all() else []
+
+
 def _kind_of(column: pl.Series, table: Table, missing: Sequence[str]) -> Kind:
     if column.dtype.is_numeric():
         return "number" if column.cast(pl.Float64).is_not_nan().any() else "empty"

@@ -1,12 +1,13 @@
 """Choosing the preprocessing for an estimator, from the profile of its training table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.utils import get_tags
 
 from nearplane._types import Doubles
 from nearplane.batch._categories import group_spellings, in_natural_order
@@ -21,8 +22,9 @@ MAX_CLASSES = 10_000
 _MAX_DENSE_LEVELS = 512
 # A column of this many values, none repeated, names rows and says nothing about new ones.
 _MIN_IDENTIFIERS = 20
+_SPARSE_METRICS = "cityblock cosine euclidean l1 l2 manhattan minkowski sqeuclidean"
 # The metrics that add up differences between columns, and so depend on their units.
-_SCALED_METRICS = "chebyshev cityblock cosine euclidean l1 l2 manhattan minkowski sqeuclidean"
+_SCALED_METRICS = f"{_SPARSE_METRICS} chebyshev infinity nan_euclidean p"
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,40 @@ class Needs:
     scaled: bool
     centred: bool
     one_hot: bool
+    may_be_sparse: bool
 
     @classmethod
-    def of(cls, estimator: Any, least_squares: bool, standardize: bool | None) -> "Needs":
+    def of(
+        cls,
+        estimator: Any,
+        least_squares: bool,
+        standardize: bool | None,
+        grid: Mapping[str, Sequence[Any]],
+    ) -> "Needs":
+        """One matrix serves all the candidates of `grid`."""
         parameters = estimator.get_params(deep=False)
-        metric = parameters.get("metric", "euclidean")
+
+        def all_in(name: str, allowed: Sequence[Any]) -> bool:
+            values = grid.get(name, [parameters[name]] if name in parameters else [])
+            return all(value in allowed for value in values)
+
         if standardize is None:
             standardize = (
                 (not least_squares or "alpha" in parameters)
-                and metric in _SCALED_METRICS.split()
+                and all_in("metric", _SCALED_METRICS.split())
                 and parameters.get("kernel") != "precomputed"
             )
-        # Least squares centres its own columns, and a model without an intercept needs its origin.
-        centred = standardize and not least_squares and parameters.get("fit_intercept", True)
-        return cls(standardize, bool(centred), one_hot=metric != "hamming")
+        return cls(
+            scaled=standardize,
+            # Least squares centres its own columns, and without an intercept the origin matters.
+            centred=standardize and not least_squares and all_in("fit_intercept", [True]),
+            one_hot="metric" not in parameters or not all_in("metric", ["hamming"]),
+            may_be_sparse=get_tags(estimator).input_tags.sparse
+            and all_in("metric", _SPARSE_METRICS.split())
+            and all_in("p", [1, 2])
+            and all_in("metric_params", [None])
+            and all_in("algorithm", ["auto", "brute"]),
+        )
 
 
 @dataclass
@@ -100,7 +122,7 @@ def choose_recipe(
         scale,
         list(levels.values()),
         needs.one_hot,
-        table.sparse or wide,
+        table.sparse or (wide and needs.may_be_sparse),
         tuple(commonest),
     )
     recipe = Recipe(coding, list(levels), notes=notes)
@@ -136,6 +158,7 @@ def _choose_levels(name: object, counts: pl.DataFrame, most: int, notes: list[st
 
 def _note_lookalikes(name: object, levels: pl.Series, notes: list[str]) -> None:
     plain = levels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".\0")
+    plain = plain.str.replace_all(r"[\p{Pi}\p{Pf}\"]", "'").str.replace_all(r"\p{Pd}", "-")
     if len(alike := levels.filter(plain.is_duplicated())):
         notes.append(f"In {name!r}, these look alike but stay apart: {listing(sorted(alike), 6)}.")
 

@@ -61,12 +61,14 @@ class TrainingTable:
     categories: list[int]
     target: int
     has_classes: bool
+    # The spellings of a missing label, in lower case.
+    no_label: tuple[str, ...] = ("",)
 
     def read(self, progress: bool | None) -> AbstractContextManager[Iterator[Rows]]:
         selection = Selection([*self.numbers, self.target], self.categories)
         if self.has_classes:
             selection = Selection(self.numbers, [*self.categories, self.target])
-        return read_blocks(self.table, selection, self._labelled_rows, progress)
+        return read_blocks(self.table, selection, self._labelled_rows, progress, refuse_totals=True)
 
     def _labelled_rows(self, block: Block) -> Rows:
         numbers, others = split_numbers(block.numbers, len(self.numbers))
@@ -74,7 +76,8 @@ class TrainingTable:
         if self.has_classes:
             stored = block.cells[self.target]
             targets = as_text(stored, self.table)
-            labelled = (targets.str.strip_chars() != "").fill_null(False).to_numpy()
+            spellings = targets.fill_null("").str.strip_chars().str.to_lowercase()
+            labelled = (~spellings.is_in(self.no_label)).to_numpy()
         else:
             stored = targets = pl.Series(others[:, 0])
             labelled = ~np.isnan(others[:, 0])

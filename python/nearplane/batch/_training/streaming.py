@@ -1,16 +1,19 @@
 """Least squares in one pass over a table whose means and categories are not known yet.
 
-Each block is summarised in columns of its own: the numbers with zero for a missing one, a flag for
-each column with gaps, and the levels and classes that the block has. Summaries are merged by the
-columns' keys. The final matrix is a linear map of those columns, and so is its summary.
+Each block is summarised in columns of its own: the numbers with stand-ins for missing ones, a flag
+for each column with gaps, and the levels and classes that the block has. Summaries are merged by
+the columns' keys. The final matrix is a linear map of those columns, and so is its summary.
 """
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from nearplane._types import Doubles, Features
 from nearplane.batch._categories import codes_of, group_spellings
@@ -25,9 +28,20 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 2000
 
 
+@dataclass(frozen=True)
+class _Gap:
+    """The key of the flag for a column's missing cells."""
+
+    column: int
+    stand_in: float
+
+
 class OnePassLeastSquares:
     def __init__(self, max_categories: int) -> None:
         self._max_categories = max_categories
+        # One of each column's own values. With zero, a timestamp would lose its last digits, and
+        # a constant column with gaps would come out as rounding noise that passes for a feature.
+        self._stand_ins: dict[int, float] = {}
         self._state: LeastSquaresState | None = None
         self._features: list[Hashable] = []
         self._targets: list[Hashable] = []
@@ -36,16 +50,21 @@ class OnePassLeastSquares:
         self._overflowed = False
 
     def add(self, rows: Rows) -> None:
-        """Overwrites the rows' numbers."""
         if not rows.profile.n_rows or self._overflowed:
             return
         numbers, n_numbers = rows.numbers, rows.numbers.shape[1]
         features: list[Hashable] = [("number", index) for index in range(n_numbers)]
+        if not sparse.issparse(numbers) and len(self._stand_ins) < n_numbers:
+            for index, value in enumerate(np.fmax.reduce(numbers, axis=0).tolist()):
+                if not math.isnan(value):
+                    self._stand_ins.setdefault(index, value)
         if rows.has_missing:
             missing = np.isnan(numbers)
-            gaps = np.flatnonzero(missing.any(axis=0))
-            numbers = np.hstack([np.where(missing, 0, numbers), missing[:, gaps]])
-            features += [("missing", index) for index in gaps.tolist()]
+            gaps = np.flatnonzero(missing.any(axis=0)).tolist()
+            numbers = np.hstack([numbers, missing[:, gaps]])
+            for index in gaps:
+                numbers[missing[:, index], index] = stand_in = self._stand_ins.get(index, 0.0)
+                features.append(_Gap(index, stand_in))
         levels = self._followed_levels(rows)
         features += [(index, level) for index in levels for level in levels[index]]
         classes = [] if rows.profile.label_counts is None else _levels(rows.profile.label_counts)
@@ -64,17 +83,23 @@ class OnePassLeastSquares:
         coding = recipe.coding
         if self._state is None or self._overflowed or self._abandoned & set(recipe.categories):
             return None
+        if any(isinstance(key, _Gap) and self._is_stale(key) for key in self._features):
+            return None
         assert coding.fill is not None
         features: list[Hashable] = [("number", index) for index in range(len(coding.fill))]
         for index, levels in zip(recipe.categories, coding.levels, strict=True):
             features += [(index, level) for level in levels]
         mixing = _selection(self._features, features)
         for row, key in enumerate(self._features):
-            if isinstance(key, tuple) and key[0] == "missing":
-                mixing[row, key[1]] = coding.fill[key[1]]
+            if isinstance(key, _Gap):
+                mixing[row, key.column] = coding.fill[key.column] - key.stand_in
         if coding.scale is not None:
             mixing[:, : len(coding.scale)] /= coding.scale
         return self._state.mapped(mixing, _selection(self._targets, recipe.label_levels or [None]))
+
+    def _is_stale(self, gap: _Gap) -> bool:
+        """A column that is empty throughout the first block has no value to stand in yet."""
+        return gap.stand_in != self._stand_ins.get(gap.column, 0.0)
 
     def _followed_levels(self, rows: Rows) -> dict[int, list[str]]:
         levels = {}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 
@@ -18,11 +19,24 @@ _NEIGHBORS = [1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 39, 49]
 _SHARED = {"n_neighbors": "n_neighbors", "C": "Cs", "gamma": "gammas"}
 
 
+def check_parameters(estimator: Any) -> None:
+    """Fail before the table is read, if the estimator is ours."""
+    if hasattr(estimator, "_check_parameters"):
+        estimator._check_parameters()
+
+
 def check_tunable(estimator: Any, given: Mapping[str, Sequence[Any]]) -> None:
     """Fail before the table is read."""
     parameters = estimator.get_params(deep=False)
-    clone(estimator).set_params(**given)
-    if not (given or {"n_neighbors", "C"} & parameters.keys() or _is_ridge(estimator)):
+    if "cv" in parameters:
+        raise ValueError(f"{type(estimator).__name__} tunes itself. Leave out --tune.")
+    for name, values in given.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise ValueError(f"To tune {name}, list one or more values, not {values!r}.")
+        for value in values:
+            check_parameters(clone(estimator).set_params(**{name: value}))
+    tuned_by_default = {"n_neighbors", "C", "group_size"} & parameters.keys()
+    if not (given or tuned_by_default or _is_ridge(estimator)):
         raise ValueError(
             f"{type(estimator).__name__} has no parameter that is tuned by default. List the "
             "values to try, as in --param NAME=[1,2,3]."
@@ -37,10 +51,13 @@ def tune_parameters(
     from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
     estimator.set_params(**{name: values[0] for name, values in given.items()})
-    grid = {**_default_grid(estimator, X, y), **{name: list(given[name]) for name in given}}
+    # A kernel among the candidates that has a gamma calls for its grid, wherever it is listed.
+    kernels = given.get("kernel", [getattr(estimator, "kernel", None)])
+    grid = {**_default_grid(estimator, kernels, X, y), **{k: list(given[k]) for k in given}}
     grid = {name: values for name, values in grid.items() if len(values) > 1}
     if not grid:
         raise ValueError("There is nothing to tune: no parameter has more than one value to try.")
+    _check_folds(y, is_classifier(estimator))
     # Files are often sorted, by class or otherwise.
     splitter = StratifiedKFold if is_classifier(estimator) else KFold
     common = {"cv": splitter(N_FOLDS, shuffle=True, random_state=0), "refit": False}
@@ -48,7 +65,8 @@ def tune_parameters(
     if hasattr(candidate, "probability"):
         candidate.set_params(probability=False)  # Calibration would repeat each fit five times.
     search = _shared_search(candidate, grid, {**common, "progress": progress})
-    search = (search or GridSearchCV(candidate, grid, error_score="raise", **common)).fit(X, y)
+    search = search or GridSearchCV(candidate, grid, error_score="raise", **common)
+    search.fit(X, y)
     best = {name: search.best_params_[name] for name in grid}
     estimator.set_params(**best)
     chosen = ", ".join(
@@ -61,10 +79,21 @@ def tune_parameters(
     )
 
 
-def _default_grid(estimator: Any, X: Features, y: Array) -> Grid:
+def _check_folds(y: Array, has_classes: bool) -> None:
+    """Every training fold needs two classes, and R^2 needs two rows in every test fold."""
+    sizes = np.sort(np.bincount(y))[::-1] if has_classes else None
+    if sizes is None and len(y) < 2 * N_FOLDS:
+        raise ValueError(f"Tuning needs {2 * N_FOLDS} rows or more, not {len(y)}.")
+    if sizes is not None and (len(sizes) < 2 or sizes[0] < N_FOLDS or sizes[1] < 2):
+        raise ValueError(f"Tuning needs a class of {N_FOLDS} rows or more, and another of 2.")
+
+
+def _default_grid(estimator: Any, kernels: Sequence[Any], X: Features, y: Array) -> Grid:
     parameters = estimator.get_params(deep=False)
     if "n_neighbors" in parameters:
         return {"n_neighbors": [k for k in _NEIGHBORS if k * N_FOLDS <= len(y) * (N_FOLDS - 1)]}
+    if "group_size" in parameters:
+        return {"group_size": [1, 3, 10, 30, 100]}
     if _is_ridge(estimator):
         return {"alpha": [10.0**power for power in range(-3, 5)]}
     if "C" not in parameters:
@@ -74,7 +103,7 @@ def _default_grid(estimator: Any, X: Features, y: Array) -> Grid:
     # A regression's C is in the units of its target.
     unit = 1.0 if is_classifier(estimator) else float(y.std()) or 1.0
     grid: Grid = {"C": [unit * 10.0**power for power in range(-1, 3)]}
-    if parameters["kernel"] not in ("linear", "precomputed"):
+    if any(kernel in ("rbf", "poly", "sigmoid") for kernel in kernels):
         variance = X.power(2).mean() - X.mean() ** 2 if issparse(X) else X.var()
         usual = 1 / (X.shape[1] * float(variance or 1))
         grid["gamma"] = [usual * 4.0**power for power in range(-2, 2)]
