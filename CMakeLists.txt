@@ -64,6 +64,10 @@ include_directories(cpp)
 # Contraction is off so that a fused multiply-add happens only where the source asks for one.
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${NEARPLANE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Hot loops join comparisons with | and & on purpose, to avoid branches.
+  add_compile_options(-Wno-bitwise-instead-of-logical)
+endif()
 foreach(isa IN LISTS NEARPLANE_ISAS)
   string(TOUPPER ${isa} name)
   add_compile_definitions(NEARPLANE_HAS_${name})
