@@ -86,14 +86,20 @@ struct Chebyshev {
   double limit(double distance) const { return distance; }
 };
 
-// The root of a sum of powers. An unreliable sum is redone in units of the largest difference.
 template <class Metric, class Pair>
-double rescued_root(const Metric& metric, double sum, const Pair& pair) {
-  if (is_reliable(sum)) [[likely]]
-    return metric.root(sum);
+[[gnu::noinline]] double root_in_largest_difference(const Metric& metric, const Pair pair) {
   const double unit = sum_over(Chebyshev{}, pair);
   if (unit == 0 || unit == kInfinity) return unit;
   return unit * metric.root(sum_over(metric, pair, unit));
+}
+
+// The root of a sum of powers. An unreliable sum is redone in units of the largest difference.
+template <class Metric, class Pair>
+[[gnu::always_inline]] inline double rescued_root(const Metric& metric, double sum,
+                                                  const Pair& pair) {
+  if (is_reliable(sum)) [[likely]]
+    return metric.root(sum);
+  return root_in_largest_difference(metric, pair);
 }
 
 struct Euclidean {

@@ -111,13 +111,18 @@ class BlockSearch {
                          ? make_float_sweep(index_, search_.queries, search_.block_size, *precision)
                          : make_code_sweep(index_, search_.queries, search_.block_size);
       }
+      pairs_ = !precision                       ? &work_.coded
+               : precision == Precision::single ? &work_.single
+                                                : &work_.full;
       const Index tried = std::ssize(open);
       open = answer_by(*sweeps_[i], open);
       record.add(tried, std::ssize(open));
     }
+    require(open.empty(), "The arrays of this index are damaged.");
   }
 
   Collector& found(Index slot) { return block_[slot].found; }
+  const Work& work() const { return work_; }
 
  private:
   // Returns the queries that need a search.
@@ -158,6 +163,7 @@ class BlockSearch {
       }
       open = std::exchange(retry, {});
     }
+    left.insert(left.end(), open.begin(), open.end());
     return left;
   }
 
@@ -195,8 +201,13 @@ class BlockSearch {
       const Index wanted =
           first ? std::max(position - begin, sweep.first_chunk_rows()) : end - position;
       const Index stop = std::min(position + std::min(wanted, sweep.chunk_rows()), end);
+      for (const Query* query : queries) work_.listed -= query->shortlist.size();
       sweep.scan(position, stop);
-      for (Query* query : queries) tighten(sweep, *query);
+      *pairs_ += std::ssize(queries) * (stop - position);
+      for (Query* query : queries) {
+        work_.listed += query->shortlist.size();
+        tighten(sweep, *query);
+      }
       search_.context.poll();
       position = stop;
     }
@@ -236,6 +247,7 @@ class BlockSearch {
       search_.queries.read(query.row, query.scale, query_values_.data());
     }
     if (sweep.is_exact()) return finish_sums(index_, query_values_.data(), taken_, query.found);
+    work_.measured += std::ssize(taken_);
     measure(search_.context, index_, query_values_.data(), taken_, query.found);
   }
 
@@ -250,7 +262,17 @@ class BlockSearch {
   std::vector<Candidate> taken_;
   Buffer<double> query_values_;
   Index loaded_query_ = -1;
+  Work work_;
+  Index* pairs_ = nullptr;  // The part of work_ that the present sweep adds to.
 };
+
+Work total_work(std::span<const std::unique_ptr<BlockSearch>> searches) {
+  Work total;
+  for (const auto& search : searches) {
+    if (search) total += search->work();
+  }
+  return total;
+}
 
 // A block shares each chunk of rows between its queries. With probes few of them meet in a cell,
 // so blocks are larger.
@@ -279,7 +301,7 @@ std::vector<Index> order_queries(Index n_queries, const std::optional<Probes>& p
   return order;
 }
 
-void share_queries(Search& search, std::span<const Index> order) {
+Work share_queries(Search& search, std::span<const Index> order) {
   std::vector<std::unique_ptr<BlockSearch>> searches(search.context.threads());
   const auto answer_block = [&](Index begin, Index end, int slot) {
     auto& own = searches[slot];
@@ -288,10 +310,11 @@ void share_queries(Search& search, std::span<const Index> order) {
     for (Index i = begin; i < end; ++i) search.answers.deliver(own->found(i - begin), order[i]);
   };
   search.context.parallel_blocks(std::ssize(order), search.block_size, answer_block);
+  return total_work(searches);
 }
 
 // With too few queries to go round, each thread takes a part of the rows for all of them.
-void share_rows(Search& search, std::span<const Index> order, Index n_parts) {
+Work share_rows(Search& search, std::span<const Index> order, Index n_parts) {
   const Index size = search.index.list.size(), part = round_up(ceil_div(size, n_parts), kTileRows);
   std::vector<std::unique_ptr<BlockSearch>> parts(ceil_div(size, part));
   search.context.parallel_blocks(size, part, [&](Index begin, Index end, int) {
@@ -304,14 +327,15 @@ void share_rows(Search& search, std::span<const Index> order, Index n_parts) {
     }
     search.answers.deliver(found, order[slot]);
   }
+  return total_work(parts);
 }
 
 }  // namespace
 
-void search(Context& context, const DenseIndex& index, const DenseRows& queries,
+Work search(Context& context, const DenseIndex& index, const DenseRows& queries,
             const std::optional<Probes>& probes, Answers& answers) {
   constexpr Index kFewQueries = 16, kLeastPartValues = 1 << 19;
-  if (queries.rows == 0) return;
+  if (queries.rows == 0) return {};
   std::vector<double> scales(std::holds_alternative<Cosine>(index.metric) ? queries.rows : 0);
   if (!scales.empty()) inverse_norms(context, queries, scales);
   const std::vector<Index> order = order_queries(queries.rows, probes);
@@ -324,7 +348,7 @@ void search(Context& context, const DenseIndex& index, const DenseRows& queries,
     return share_rows(shared, order, n_parts);
   shared.block_size =
       choose_block_size(queries, answers.k(), probes.has_value(), context.threads());
-  share_queries(shared, order);
+  return share_queries(shared, order);
 }
 
 }  // namespace nearplane::neighbors

@@ -31,8 +31,22 @@ struct Probes {
   }
 };
 
+// What a search did, for all its queries together.
+struct Work {
+  Index coded = 0;   // Pairs compared by their codes,
+  Index single = 0;  // in float32,
+  Index full = 0;    // and in float64.
+  Index listed = 0;  // Rows put on a shortlist.
+  Index measured = 0;
+
+  void operator+=(const Work& other) {
+    coded += other.coded, single += other.single, full += other.full;
+    listed += other.listed, measured += other.measured;
+  }
+};
+
 // Answers every query from all listed rows, or from those of its probes.
-void search(Context& context, const DenseIndex& index, const DenseRows& queries,
+Work search(Context& context, const DenseIndex& index, const DenseRows& queries,
             const std::optional<Probes>& probes, Answers& answers);
 
 }  // namespace nearplane::neighbors
