@@ -5,10 +5,12 @@
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
 #include "neighbors/cell_sums.hpp"
+#include "neighbors/given_distances.hpp"
 #include "neighbors/scan/copies.hpp"
 #include "neighbors/scan/dense_search.hpp"
 #include "neighbors/scan/measure.hpp"
 #include "neighbors/scan/sparse_search.hpp"
+#include "simd/missing_value_kernels.hpp"
 
 namespace nearplane::bindings {
 namespace {
@@ -103,12 +105,47 @@ void answer(py::handle table, py::handle queries, Index n_queries, py::handle pr
   });
 }
 
-void bind_nearest(py::handle table, py::handle queries, py::handle probes, py::handle distances,
-                  py::handle indices, int threads) {
+Answers as_answers(py::handle distances, py::handle indices) {
   const auto found = as_matrix<Index>(indices, "indices");
   require(found.cols > 0, "indices has no columns.");
-  Answers answers(as_matrix<double>(distances, "distances", found.rows, found.cols), found);
-  answer(table, queries, found.rows, probes, answers, threads);
+  return {as_matrix<double>(distances, "distances", found.rows, found.cols), found};
+}
+
+void bind_nearest(py::handle table, py::handle queries, py::handle probes, py::handle distances,
+                  py::handle indices, int threads) {
+  Answers answers = as_answers(distances, indices);
+  answer(table, queries, py::len(indices), probes, answers, threads);
+}
+
+py::tuple bind_count_work(py::handle table, py::handle queries, Index k) {
+  const DenseIndex index = as_dense_index(table);
+  const DenseRows dense = as_dense_rows(queries, "queries", index.rows.cols);
+  const auto distances = new_matrix<double>(dense.rows, k);
+  const auto indices = new_matrix<Index>(dense.rows, k);
+  Answers answers = as_answers(distances.array, indices.array);
+  // On more threads the routes taken would depend on their timing.
+  const Work work = without_gil(
+      1, [&](Context& context) { return search(context, index, dense, std::nullopt, answers); });
+  return py::make_tuple(work.coded, work.single, work.full, work.listed, work.measured);
+}
+
+void bind_select_nearest(py::handle matrix, py::handle distances, py::handle indices, int threads) {
+  Answers answers = as_answers(distances, indices);
+  with_float_type(matrix, [&]<class T>(T) {
+    const auto given = as_matrix<const T>(matrix, "matrix", py::len(indices));
+    require(answers.k() <= given.cols, "k is out of range.");
+    without_gil(threads, [&](Context& context) { select_nearest(context, given, answers); });
+  });
+}
+
+py::array bind_nan_squares(py::handle queries, py::handle rows) {
+  const auto asked = as_matrix<const double>(queries, "queries");
+  const auto stored = as_matrix<const double>(rows, "rows", kAnySize, asked.cols);
+  const auto sums = new_matrix<double>(asked.rows, stored.rows);
+  without_gil(1, [&](Context&) {
+    simd::kernels<MissingValueKernels>().scaled_squares(asked, stored, sums.view);
+  });
+  return sums.array;
 }
 
 py::tuple bind_within(py::handle table, py::handle queries, py::handle radii, int threads) {
@@ -188,6 +225,10 @@ py::array bind_cell_sums(py::handle rows, py::handle order, py::handle offsets, 
 
 void register_scan(py::module_ module) {
   module.def("cell_sums", bind_cell_sums, "rows"_a, "order"_a, "offsets"_a, "factors"_a,
+             "threads"_a);
+  module.def("count_work", bind_count_work, "table"_a, "queries"_a, "k"_a);
+  module.def("nan_squares", bind_nan_squares, "queries"_a, "rows"_a);
+  module.def("select_nearest", bind_select_nearest, "matrix"_a, "distances"_a, "indices"_a,
              "threads"_a);
   module.def("encode", bind_encode, "table"_a, "coding"_a, "origin"_a, "step"_a, "threads"_a);
   module.def("find_copies", bind_find_copies, "rows"_a, "threads"_a);

@@ -98,13 +98,26 @@ def test_mahalanobis_takes_a_covariance_in_any_units(data):
     assert_nearest(model.kneighbors(Q * units), cdist(Q, X, "mahalanobis", VI=VI), rtol=1e-12)
 
 
-def test_nan_euclidean_skips_missing_values():
+def test_nan_euclidean_skips_missing_values(engine):
     X = [[0, 1], [1, np.nan], [np.nan, 3], [3, 5]]
     distances, indices = NearestNeighbors(metric="nan_euclidean").fit(X).kneighbors([X[1]], 4)
     assert indices.tolist() == [[1, 0, 3, 2]]
     assert_allclose(distances, [[0, 2**0.5, 8**0.5, np.inf]])
     with pytest.raises(ValueError, match="infinity"):
         NearestNeighbors(metric="nan_euclidean").fit([[np.nan, np.inf]])
+
+
+@pytest.mark.parametrize("params", [{}, {"squared": True, "missing_values": -1}])
+def test_nan_euclidean_keeps_its_digits_far_from_the_origin(engine, data, params):
+    rng = np.random.default_rng(0)
+    X, Q = (np.where(rng.random(A.shape) < 0.3, np.nan, A + 1e9) for A in data)
+    squares = (Q[:, None].astype(np.longdouble) - X) ** 2
+    shared = np.count_nonzero(squares >= 0, axis=2)
+    matrix = np.where(shared, np.nansum(squares, axis=2) * 5 / np.maximum(shared, 1), np.inf)
+    if params:
+        X, Q = np.nan_to_num(X, nan=-1), np.nan_to_num(Q, nan=-1)
+    model = NearestNeighbors(metric="nan_euclidean", metric_params=params).fit(X)
+    assert_nearest(model.kneighbors(Q, len(X)), matrix if params else np.sqrt(matrix))
 
 
 def test_distance_metric_objects_and_functions_of_sparse_rows(data):
@@ -127,7 +140,7 @@ def test_ctrl_c_stops_a_rare_metric():
     assert_interruptible(NearestNeighbors(metric="canberra").fit(X).kneighbors)
 
 
-def test_precomputed_distances_dense_and_as_a_graph(data):
+def test_precomputed_distances_dense_and_as_a_graph(backend, data):
     X, Q = (np.rint(part) for part in data)
     y = np.arange(len(X)) % 3
     plain, wider = KNeighborsClassifier().fit(X, y), NearestNeighbors(n_neighbors=8).fit(X)

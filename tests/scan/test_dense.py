@@ -182,19 +182,31 @@ def test_index_works_on_the_other_back_end(cpp):
     ("field", "tamper"),
     [
         ("order", lambda order: order + 10**6),
-        ("order", lambda order: order[:20]),
+        ("order", lambda order: order - 1),
+        ("order", lambda order: order % 2 == 0),
+        ("order", lambda order: order[None]),
         ("next_copy", np.zeros_like),
         ("scales", lambda scales: scales[1:]),
         ("rows", lambda rows: rows[:, 1:].copy()),
-        ("codes", lambda codes: dataclasses.replace(codes, words=codes.words[1:])),
-        ("codes", lambda codes: dataclasses.replace(codes, step=0.0)),
-        ("codes", lambda codes: dataclasses.replace(codes, coding="bytes")),
+        ("rows", lambda rows: rows[:-9]),
+        ("scales", lambda scales: None),
     ],
 )
-def test_tampered_index_is_refused(cpp, field, tamper):
+def test_tampered_index_is_refused(backend, field, tamper):
     X = np.random.default_rng(0).normal(size=(200, 4)).repeat(9, axis=0)
     index = build_scan(X, COSINE, 1)
     index = dataclasses.replace(index, **{field: tamper(getattr(index, field))})
+    with pytest.raises(ValueError, match=r"range|shape|type|array|dimensions"):
+        nearest(index, X[:3], 3)
+
+
+@pytest.mark.parametrize(
+    "change", [{"words": np.zeros(9, np.int32)}, {"step": 0.0}, {"coding": "bytes"}]
+)
+def test_tampered_codes_are_refused(cpp, change):
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    index = build_scan(X, COSINE, 1)
+    index = dataclasses.replace(index, codes=dataclasses.replace(index.codes, **change))
     with pytest.raises(ValueError, match=r"range|shape|suit"):
         nearest(index, X[:3], 3)
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
-from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from nearplane._threads import single_threaded_blas
-from nearplane._types import Array, Doubles, Features, Indices
+from nearplane._backend import get_backend
+from nearplane._types import Array, Doubles, Features, Floats, Indices
+from nearplane._validation.sparse import canonical_csr
 from nearplane.neighbors._index import Index, Matches
 from nearplane.neighbors._metrics import BOOLEAN_METRICS, EffectiveMetric
 
@@ -20,6 +20,8 @@ from nearplane.neighbors._metrics import BOOLEAN_METRICS, EffectiveMetric
 _TILE_DISTANCES = 1 << 18
 # Pairs times features in one call to SciPy, which cannot be interrupted.
 _CALL_WORK = 1 << 22
+# What a pair costs apart from its features.
+_PAIR_WORK = 8
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,9 @@ class MatrixIndex(Index):
     def nearest(
         self, queries: Features, distances: Doubles, indices: Indices, threads: int
     ) -> None:
-        k = indices.shape[1]
         for tile in self._tiles(queries, threads):
             matrix = self._distances(queries[tile], threads)
-            matches = _at_most(matrix, np.partition(matrix, k - 1, axis=1)[:, k - 1])
-            _take_nearest(matches, distances[tile], indices[tile], threads)
+            get_backend().scan.select_nearest(matrix, distances[tile], indices[tile], threads)
 
     def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
         return Matches.concatenate(
@@ -86,7 +86,11 @@ class PrecomputedIndex(MatrixIndex):
                 f"{indices.shape[1]} neighbors per samples are required, but some samples have "
                 f"only {fewest} stored in the precomputed graph. Ask for fewer, or store more."
             )
-        return _take_nearest(_stored_entries(queries), distances, indices, threads)
+        matches = _stored_entries(queries)
+        matches.sort_by_distance(threads)
+        first = matches.offsets[:-1, None] + np.arange(indices.shape[1])
+        distances[:], indices[:] = matches.distances[first], matches.indices[first]
+        return None
 
     def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
         if not issparse(queries):
@@ -118,16 +122,19 @@ class PairwiseIndex(MatrixIndex):
 
     def _distances(self, queries: Features, threads: int) -> Array:
         n_queries, n_features = queries.shape
+        X = canonical_csr(self.X) if issparse(self.X) else self.X
+        step = max(_CALL_WORK // (max(n_queries, 8) * (n_features + _PAIR_WORK)), 1)
+        if step >= self.n_rows:
+            return np.ascontiguousarray(self._between(queries, X), dtype=np.float64)
         matrix = np.empty((n_queries, self.n_rows))
-        step = max(_CALL_WORK // (max(n_queries, 8) * n_features), 1)
         # Python functions would only take turns, and need not be safe in threads.
         threads = threads if isinstance(self.metric, str) else 1
 
         def fill(begin: int) -> None:
-            matrix[:, begin : begin + step] = self._between(queries, self.X[begin : begin + step])
+            matrix[:, begin : begin + step] = self._between(queries, X[begin : begin + step])
 
         starts = range(0, self.n_rows, step)
-        if threads == 1 or len(starts) == 1:
+        if threads == 1:
             for begin in starts:
                 fill(begin)
         else:
@@ -137,15 +144,14 @@ class PairwiseIndex(MatrixIndex):
 
     def _between(self, queries: Features, rows: Features) -> Array:
         if self.metric == "nan_euclidean":
-            with single_threaded_blas():
-                matrix = nan_euclidean_distances(queries, rows.astype(np.float64), **self.params)
-            # Rows with no feature in common come last.
-            return np.nan_to_num(matrix, nan=np.inf, posinf=np.inf)
+            return _nan_euclidean(queries, rows, **self.params)
         if self.metric in BOOLEAN_METRICS:
             queries, rows = queries != 0, rows != 0
         if self.metric in (*BOOLEAN_METRICS, "braycurtis"):
+            matrix = cdist(queries, rows, self.metric, **self.params)
             # These give 0/0 between two rows of zeros, which are equal.
-            return np.nan_to_num(cdist(queries, rows, self.metric, **self.params), posinf=np.inf)
+            matrix[np.isnan(matrix)] = 0
+            return matrix
         if isinstance(self.metric, DistanceMetric):
             matrix = self.metric.pairwise(queries, rows)
         elif issparse(rows):
@@ -159,16 +165,21 @@ class PairwiseIndex(MatrixIndex):
         return matrix
 
 
+def _nan_euclidean(
+    queries: Floats, rows: Floats, *, squared: bool = False, missing_values: float = np.nan
+) -> Doubles:
+    if not np.isnan(missing_values):
+        queries, rows = (np.where(missing_values == A, np.nan, A) for A in (queries, rows))
+    squares = get_backend().scan.nan_squares(
+        *(np.ascontiguousarray(A, dtype=np.float64) for A in (queries, rows))
+    )
+    return squares if squared else np.sqrt(squares, out=squares)
+
+
 def _at_most(matrix: Array, limits: Array) -> Matches:
     found = np.flatnonzero(matrix <= limits[:, None])
     offsets = found.searchsorted(np.arange(len(matrix) + 1) * matrix.shape[1])
     return Matches(offsets, found % matrix.shape[1], matrix.ravel()[found].astype(np.float64))
-
-
-def _take_nearest(matches: Matches, distances: Doubles, indices: Indices, threads: int) -> None:
-    matches.sort_by_distance(threads)
-    first = matches.offsets[:-1, None] + np.arange(indices.shape[1])
-    distances[:], indices[:] = matches.distances[first], matches.indices[first]
 
 
 def _stored_entries(graph: Features) -> Matches:

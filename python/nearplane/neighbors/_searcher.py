@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, issparse
 
 from nearplane._state import Persistent
 from nearplane._types import Array, DataLike, Doubles, Features, Indices
 from nearplane._validation.features import as_floats, require_finite, rows_per_block
+from nearplane._validation.sparse import canonical_csr
 from nearplane.neighbors._embedding import Embedding
 from nearplane.neighbors._index import Index, Matches
 
@@ -53,7 +54,9 @@ class Searcher(Persistent):
     allows_nan: bool = False
 
     def training_queries(self) -> Queries:
-        return Queries(self.index.training_rows(), are_training_rows=True)
+        rows = self.index.training_rows()
+        # SciPy trusts a matrix's indices, and these may have come from anywhere.
+        return Queries(canonical_csr(rows) if issparse(rows) else rows, are_training_rows=True)
 
     def original_rows(self) -> Features:
         if not self.embedding.keeps_rows:

@@ -89,6 +89,24 @@ class ScanBackend(Protocol):
     ) -> tuple[Indices, Indices, Doubles]:
         """Offsets, indices and distances of the rows within each radius, in the order of index."""
 
+    def count_work(self, table: Table, queries: Floats, k: int) -> tuple[int, int, int, int, int]:
+        """What `nearest` does on dense rows.
+
+        The pairs that it compares by codes, in float32 and in float64, the rows that pass those
+        comparisons, and the rows that it measures exactly.
+        """
+
+    def select_nearest(
+        self, matrix: Floats, distances: Doubles, indices: Indices, threads: int
+    ) -> None:
+        """As `nearest`, given each query's row of the distance matrix."""
+
+    def nan_squares(self, queries: Doubles, rows: Doubles) -> Doubles:
+        """Squared distances over the columns where neither has NaN, scaled up to all columns.
+
+        A pair with no such column is infinitely far apart. The call cannot be interrupted.
+        """
+
     def cell_sums(
         self, rows: Floats, order: Indices, offsets: Indices, factors: Doubles, threads: int
     ) -> Doubles:

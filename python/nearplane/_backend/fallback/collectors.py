@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearplane._backend.fallback.runtime import jit
+from nearplane._backend.fallback.runtime import jit, jit_inlined
 from nearplane._types import Floats, Indices
 
 NO_ROW = np.iinfo(np.int64).max
@@ -15,12 +15,12 @@ def start_nearest(distances: Floats, indices: Indices) -> None:
     indices[:] = NO_ROW
 
 
-@jit
+@jit_inlined
 def precedes(distance: float, index: int, other_distance: float, other_index: int) -> bool:
     return distance < other_distance or (distance == other_distance and index < other_index)
 
 
-@jit
+@jit_inlined
 def _replace_worst(distances: Floats, indices: Indices, size: int, new: float, index: int) -> None:
     hole = 0
     while 2 * hole + 1 < size:
@@ -36,7 +36,7 @@ def _replace_worst(distances: Floats, indices: Indices, size: int, new: float, i
     distances[hole], indices[hole] = new, index
 
 
-@jit
+@jit_inlined
 def offer(distances: Floats, indices: Indices, distance: float, index: int) -> bool:
     """Keep the neighbour if it precedes the worst one, and return whether it did."""
     accepted = precedes(distance, index, distances[0], indices[0])

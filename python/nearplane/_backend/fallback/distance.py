@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearplane._backend.fallback.runtime import jit
+from nearplane._backend.fallback.runtime import jit, jit_inlined
 from nearplane._types import Floats
 
 EUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING = range(6)
@@ -38,7 +38,7 @@ def power(base: float, p: float) -> float:
     return result
 
 
-@jit
+@jit_inlined
 def add(metric: int, p: float, total: float, difference: float) -> float:
     """One step of the sum over columns."""
     if metric <= COSINE:
@@ -52,7 +52,7 @@ def add(metric: int, p: float, total: float, difference: float) -> float:
     return total + power(abs(difference), p)
 
 
-@jit
+@jit_inlined
 def limit(metric: int, p: float, n_cols: int, distance: float) -> float:
     """A sum that no pair at or within `distance` exceeds."""
     if metric == COSINE:
@@ -66,7 +66,7 @@ def limit(metric: int, p: float, n_cols: int, distance: float) -> float:
     return np.inf if total > LARGEST_SUM / 2 else max(total, SMALLEST_SUM)
 
 
-@jit
+@jit_inlined
 def finish(metric: int, p: float, total: float, row: Floats, scale: float, query: Floats) -> float:
     """The distance, given the pair's sum."""
     if metric == COSINE:
@@ -92,7 +92,7 @@ def finish(metric: int, p: float, total: float, row: Floats, scale: float, query
     return unit * (math.sqrt(total) if metric == EUCLIDEAN else total ** (1 / p))
 
 
-@jit
+@jit_inlined
 def distance(metric: int, p: float, row: Floats, scale: float, query: Floats) -> float:
     """The distance from a row to a float64 query.
 

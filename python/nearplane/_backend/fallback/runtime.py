@@ -29,6 +29,11 @@ def jit(function: Function) -> Function:
     return _compile(function)
 
 
+def jit_inlined(function: Function) -> Function:
+    """`jit` for a step of an inner loop, where a call would count references to its arrays."""
+    return _compile(function, forceinline=True)
+
+
 def jit_reordered(function: Function) -> Function:
     """Compile `function`, letting it reorder sums so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})

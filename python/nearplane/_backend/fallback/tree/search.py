@@ -14,7 +14,7 @@ from nearplane._backend.fallback.distance import (
     inverse_norm,
     limit,
 )
-from nearplane._backend.fallback.runtime import jit, parallel_for, read_only
+from nearplane._backend.fallback.runtime import jit, jit_inlined, parallel_for, read_only
 from nearplane._types import Codes, Doubles, Floats, Indices
 
 _VALUES_PER_CALL = 1 << 21
@@ -39,9 +39,8 @@ class _Arrays(NamedTuple):
 def nearest(tree: Tree, queries: Floats, distances: Doubles, indices: Indices, threads: int) -> int:
     offsets = np.arange(len(queries) + 1) * indices.shape[1]
     radii = np.full(len(queries), np.inf)
-    measured = _search(tree, queries, radii, offsets, distances.ravel(), indices.ravel(), threads)[
-        1
-    ]
+    results = distances.ravel(), indices.ravel()
+    _, measured = _search(tree, queries, radii, offsets, *results, threads)
     if (indices[:, -1] == NO_ROW).any():
         raise ValueError(DAMAGED_TREE)
     return measured
@@ -210,7 +209,7 @@ def _walk(
     return found, measured
 
 
-@jit
+@jit_inlined
 def _push_children(
     tree: _Arrays,
     node: int,
