@@ -145,6 +145,11 @@ def test_what_cannot_be_learned_from_is_left_out_and_reported(any_blocks):
     np.testing.assert_allclose(model.estimator.coef_, expected.coef_, atol=1e-6)
 
 
+def test_a_number_that_is_named_like_an_identifier_is_pointed_out():
+    model = fit(LogisticRegression(), people().rename(columns={"spend": "paid"}))
+    assert "If 'id' only names the rows, leave it out with --drop." in model.notes
+
+
 def test_many_categories_are_sparse_and_capped():
     codes = np.r_[np.arange(1800) % 600, np.arange(600, 700).repeat(2)]
     train = pd.DataFrame({"zip": [f"z{code}" for code in codes], "label": codes % 2})

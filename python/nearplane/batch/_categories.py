@@ -40,13 +40,19 @@ def _canonical_times(text: pl.Series) -> pl.Series:
 
 def codes_of(text: pl.Series, levels: Sequence[str]) -> Codes:
     """Each cell's position among `levels`, which are canonical, or UNSEEN."""
-    text = text.fill_null("")
-    distinct = text.unique()
-    if not len(distinct) or not levels:
-        return np.full(len(text), UNSEEN, np.int32)
-    positions = pl.int_range(len(levels), dtype=pl.Int32, eager=True)
-    codes = canonical(distinct).replace_strict(pl.Series(levels), positions, default=UNSEEN)
-    return text.replace_strict(distinct, codes, return_dtype=pl.Int32).to_numpy()
+    known = pl.Enum(levels)
+    codes = _positions(text, known)
+    # Most cells are canonical already, and respelling takes milliseconds to start.
+    if len(rows := np.flatnonzero(codes == UNSEEN)):
+        others = text.gather(rows).fill_null("")
+        distinct = others.unique()
+        codes[rows] = _positions(canonical(distinct), known)[_positions(others, pl.Enum(distinct))]
+    return codes
+
+
+def _positions(text: pl.Series, among: pl.Enum) -> Codes:
+    codes = text.cast(among, strict=False).to_physical().cast(pl.Int32)
+    return codes.fill_null(UNSEEN).to_numpy(writable=True)
 
 
 def count_values(text: pl.Series) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from nearplane._types import Codes, Doubles, Features
 from nearplane.batch._categories import UNSEEN, codes_of
 
 # One-hot columns and class probabilities can be far larger than the block that they come from.
-_MATRIX_BYTES = 32 << 20
+_MATRIX_BYTES = 12 << 20
 
 
 class Coded(NamedTuple):
@@ -85,14 +85,14 @@ class TableCoding(Persistent):
             return sparse.csr_matrix(numbers) if self.is_sparse else numbers
         if not self.one_hot:
             return np.hstack([numbers, codes])
-        rows, categories = np.nonzero(codes != UNSEEN)
-        columns = codes[rows, categories] + np.take(self._starts, categories)
+        seen, columns = codes != UNSEEN, codes + self._starts[:-1]
         if self.is_sparse:
-            shape = (len(codes), self._starts[-1])
-            ones = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), shape)
+            starts, shape = np.r_[0, seen.sum(axis=1).cumsum()], (len(codes), self._starts[-1])
+            ones = sparse.csr_matrix((np.ones(starts[-1]), columns[seen], starts), shape)
             return sparse.hstack([sparse.csr_matrix(numbers), ones], format="csr")
         n_numbers = numbers.shape[1]
         matrix = np.zeros((len(codes), self.width(n_numbers)))
         matrix[:, :n_numbers] = numbers
-        matrix[rows, n_numbers + columns] = 1
+        # An unseen category writes a zero over its own first level.
+        np.put_along_axis(matrix[:, n_numbers:], columns + ~seen, seen, axis=1)
         return matrix

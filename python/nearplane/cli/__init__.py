@@ -5,6 +5,7 @@ imports NumPy and all heavier things inside `run`, so that `--help` answers at o
 """
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if argv is None:
             start_quickly()
+            if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a label's letters.
+                sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             arguments.run(arguments)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 from nearplane._progress import progress_bar
@@ -13,7 +14,6 @@ from nearplane.batch._tables.totals import Totals
 
 # Each reader holds a block, and Polars spreads the parsing of one over all cores anyway.
 _MAX_READERS = 4
-_LARGEST_RECYCLED_BYTES = 31 << 20
 
 Result = TypeVar("Result")
 
@@ -32,9 +32,7 @@ def read_blocks(
     """
     # One more than there are cores keeps them busy while a reader waits for the GIL.
     n_readers = min(thread_count() + 1, _MAX_READERS)
-    # glibc hands freed memory back to the system unless it has seen larger blocks freed, and
-    # touching fresh pages for every block cost a third of a CSV job. This one is never touched.
-    bytes(_LARGEST_RECYCLED_BYTES)
+    _recycle_large_allocations()
     pool = ThreadPoolExecutor(n_readers)
     tasks = table.tasks(selection)
 
@@ -66,6 +64,15 @@ def read_blocks(
     finally:
         pool.shutdown(cancel_futures=True)
         tasks.close()
+
+
+@cache
+def _recycle_large_allocations() -> None:
+    """glibc keeps freed blocks only up to the largest size that it has seen freed, at most 32 MiB.
+
+    Touching fresh pages for every chunk cost a third of a CSV job.
+    """
+    bytes(31 << 20)
 
 
 def _result_of(future: Future[Result]) -> Result:

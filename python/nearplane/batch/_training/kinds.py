@@ -1,8 +1,10 @@
 """Deciding which columns hold numbers and which hold categories."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from nearplane.batch._categories import count_values
@@ -16,7 +18,7 @@ _DRESSED_NUMBER = (
     r"^[(+\-\u{2212}]?\p{Sc}? ?-?\d{1,3}(([.,'\s]\d{3})*|\d*)([.,]\d+)?"
     r"(\s?[%\p{Sc})-]|\s[\p{L}°/]{1,3})?$"
 )
-_SAMPLE_CELLS = 10_000
+_SAMPLE_ROWS = 10_000
 
 
 def infer_kinds(table: Table, positions: Sequence[int], missing: Sequence[str]) -> dict[int, Kind]:
@@ -27,7 +29,9 @@ def infer_kinds(table: Table, positions: Sequence[int], missing: Sequence[str]) 
     undecided = list(positions)
     with read_blocks(table, Selection(cells=positions), lambda block: block.cells) as blocks:
         while undecided and (cells := next(blocks, None)):
-            kinds.update({p: _kind_of(cells[p], table, missing) for p in undecided})
+            plain = _columns_of_plain_numbers({p: cells[p] for p in undecided})
+            for p in undecided:
+                kinds[p] = "number" if p in plain else _kind_of(cells[p], table, missing)
             undecided = [position for position in undecided if kinds[position] == "empty"]
     return kinds
 
@@ -42,15 +46,24 @@ def marks_among_numbers(label_counts: pl.DataFrame, missing: Sequence[str]) -> l
     return labels.filter(is_mark).to_list() if len(others) > 1 and plain.all() else []
 
 
+def _columns_of_plain_numbers(cells: dict[int, pl.Series]) -> set[int]:
+    """Of the columns of text. They are tried all at once, since a table may have thousands."""
+    heads = {p: c.slice(0, _SAMPLE_ROWS) for p, c in cells.items() if c.dtype == pl.String}
+    if not heads:
+        return set()
+    text = pl.concat(heads.values())
+    numbers = text.cast(pl.Float64, strict=False)
+    is_word = (numbers.is_null() & text.is_not_null()).to_numpy().reshape(len(heads), -1)
+    is_number = np.isfinite(numbers.to_numpy()).reshape(len(heads), -1)
+    return set(compress(heads, is_number.any(axis=1) & ~is_word.any(axis=1)))
+
+
 def _kind_of(column: pl.Series, table: Table, missing: Sequence[str]) -> Kind:
     if column.dtype.is_numeric():
         return "number" if column.cast(pl.Float64).is_not_nan().any() else "empty"
     text = as_text(column, table).drop_nulls()
     if column.dtype != pl.String:
         return "category" if len(text) else "empty"
-    sample = text.head(_SAMPLE_CELLS).cast(pl.Float64, strict=False)
-    if not sample.has_nulls() and sample.is_not_nan().any():
-        return "number"
     return kind_of_values(count_values(text), missing)
 
 

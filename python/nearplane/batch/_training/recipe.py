@@ -1,5 +1,6 @@
 """Choosing the preprocessing for an estimator, from the profile of its training table."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ MAX_CLASSES = 10_000
 _MAX_DENSE_LEVELS = 512
 # A column of this many values, none repeated, names rows and says nothing about new ones.
 _MIN_IDENTIFIERS = 20
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[ _])id)$|[a-z]I[dD]$")
 _SPARSE_METRICS = "cityblock cosine euclidean l1 l2 manhattan minkowski sqeuclidean"
 # The metrics that add up differences between columns, and so depend on their units.
 _SCALED_METRICS = f"{_SPARSE_METRICS} chebyshev infinity nan_euclidean p"
@@ -175,6 +177,8 @@ def _describe_numbers(
     if keys:
         treatment = "Standardised" if needs.centred else "Scaled" if needs.scaled else "Used"
         notes.append(f"{treatment} {amount}: {listing(keys)}.")
+    if ids := [key for key in keys if _IDENTIFIER_NAME.search(str(key))]:
+        notes.append(f"If {listing(ids)} only names the rows, leave it out with --drop.")
     gaps = +Counter(dict(zip(keys, (profile.n_rows - moments.count).tolist(), strict=True)))
     if gaps:
         notes.append(imputation_note(gaps))
