@@ -74,6 +74,12 @@ def test_a_folder_is_read_in_order_and_by_name():
         predict_file(Echo(["b"]), "in", "in/part.2.parquet")
 
 
+def test_parquet_names_are_never_paths_or_patterns():
+    columns = {"a": [{"b": 1}], "a.b": [2], "^a.*$": [3], "*": [4]}
+    pl.DataFrame(columns).write_parquet("t.parquet")
+    assert read_numbers(["*", "^a.*$", "a.b"], "t.parquet") == [[4, 3, 2]]
+
+
 def test_parquet_without_rows_gives_a_header():
     pl.DataFrame(schema={"id": pl.String, "a": pl.Int8}).write_parquet("t.parquet")
     assert predicted(Echo(["a"]), "t.parquet", keep="id") == [["id", "prediction"]]

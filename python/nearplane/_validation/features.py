@@ -65,7 +65,7 @@ def map_blocks(
     dtype and layout of `X`. The other options are those of `check_features`.
     """
     estimator._check_fitted()
-    X = check_columns(estimator, X, reset=False)
+    X = check_query_columns(estimator, X)
     threads = _threads_of(estimator)
     n_rows = X.shape[0]
     step = rows_per_block(X, row_bytes)
@@ -84,7 +84,8 @@ def map_blocks(
 
 def rows_per_block(X: Any, row_bytes: int) -> int:
     """How many rows fit the scratch memory, as floats and with `row_bytes` more for each."""
-    input_bytes = 8 * X.shape[1] if isinstance(X, np.ndarray) else 12 * X.nnz // X.shape[0] + 8
+    dense = isinstance(X, (np.ndarray, _UnconvertedRows))
+    input_bytes = 8 * X.shape[1] if dense else 12 * X.nnz // X.shape[0] + 8
     return max(BLOCK_BYTES // (input_bytes + row_bytes), 1)
 
 
@@ -108,6 +109,24 @@ def require_finite(X: Features, name: str = "X", threads: int = 1) -> None:
 
 def _threads_of(estimator: Any) -> int:
     return thread_count(getattr(estimator, "n_jobs", None))
+
+
+class _UnconvertedRows:
+    """More than one block of rows that become numbers only by a copy, made as they are sliced."""
+
+    def __init__(self, estimator: Any, X: Any) -> None:
+        self.shape, self._estimator, self._rows = X.shape, estimator, getattr(X, "iloc", X)
+
+    def __getitem__(self, rows: slice) -> Any:
+        return check_columns(self._estimator, self._rows[rows], reset=False)
+
+
+def check_query_columns(estimator: Any, X: DataLike) -> Any:
+    """`check_columns` for a caller that takes `rows_per_block` rows at a time."""
+    copied = X.dtype.kind == "O" if isinstance(X, np.ndarray) else plain_column_names(X)
+    if copied and len(X.shape) == 2 and len(X) > max(BLOCK_BYTES // max(8 * X.shape[1], 1), 1):
+        return _UnconvertedRows(estimator, X)
+    return check_columns(estimator, X, reset=False)
 
 
 def check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:

@@ -13,7 +13,7 @@ from nearplane._base import Estimator
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Features, Indices
 from nearplane._validation import check_features
-from nearplane._validation.features import check_columns
+from nearplane._validation.features import check_query_columns
 from nearplane._validation.parameters import (
     DICT,
     N_JOBS,
@@ -154,7 +154,7 @@ class NeighborsBase(MultiOutputMixin, Estimator):
             return self._searcher.training_queries()
         if self.effective_metric_ == "precomputed":
             require_explicit_zeros(X)
-        return Queries(check_columns(self, X, reset=False))
+        return Queries(check_query_columns(self, X))
 
     def _check_k(self, k: int | None = None) -> int:
         k = self.n_neighbors if k is None else k

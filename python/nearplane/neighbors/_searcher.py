@@ -69,7 +69,7 @@ class Searcher(Persistent):
     def blocks(self, queries: Queries, row_bytes: int, threads: int) -> Iterator[Block]:
         """Validate the queries a block at a time, leaving `row_bytes` of scratch for each."""
         X, size = queries.X, queries.size
-        is_dense = isinstance(X, np.ndarray)
+        is_dense = isinstance(X, np.ndarray) or not issparse(X)
         if self.layout != "any" and is_dense != (self.layout == "dense"):
             row_bytes += 16 * X.shape[1]
         step = rows_per_block(X, row_bytes + _QUERY_BYTES)
