@@ -12,6 +12,8 @@ from nearplane.svm import LinearSVC
 
 # Where the dual solver ends in reasonable time.
 SUITS_DUAL = "dna", "reuters_r8", "sms_spam", "100 x 5", "150 x 4", "200 x 5000"
+# The loosest power of ten that gives a right answer, where the search for it takes long.
+PRIMAL_TOLERANCES = {"1M x 24": 1e-3, "100k x 250": 1e-3, "usps": 1e-3, "covertype": 1e-3}
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
 
 
@@ -35,11 +37,11 @@ def peer(tolerances: Any, **options: Any) -> Any:
 
 
 def fit_case(family: str, name: str, load: Any) -> Case:
-    peers = {}
+    peers, known = {}, PRIMAL_TOLERANCES.get(name)
     if name not in ("reuters_r8", "200 x 5000"):  # Its primal solver is ten times slower there.
-        peers["primal"] = peer((1e-2, 1e-3, 1e-4, 1e-5, 1e-7), dual=False)
+        peers["primal"] = peer([known] if known else (1e-2, 1e-3, 1e-4, 1e-5, 1e-7), dual=False)
     if name.startswith(SUITS_DUAL):
-        peers["dual"] = peer((1e-1, 1e-2, 1e-3, 1e-4), dual=True)
+        peers["dual"] = peer((1, 1e-1, 1e-2, 1e-3, 1e-4), dual=True)
     problem = partial(cases.Problem, load, squared_hinge, partial(LinearSVC, tol=1e-12))
     plain = name in WITH_BASELINE
     baseline = cases.numpy_fit(LinearSVC) if plain else None

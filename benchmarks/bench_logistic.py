@@ -12,10 +12,21 @@ from benchmarks.harness import Case, suite
 from nearplane.linear_model import LogisticRegression
 
 TOLERANCES = 1e-3, 1e-4, 1e-5, 1e-6, 1e-8
-# Too many unknowns for newton-cholesky; those with two classes suit LIBLINEAR.
-WIDE = "usps", "reuters_r8", "sms_spam", "200 x 5000"
-SEVERAL_CLASSES = "letter", "dna", "usps", "reuters_r8", "pendigits", "covertype", "150 x 4"
-SLOW_FOR_LBFGS = "usps", "reuters_r8", "covertype"
+# The solvers that came within twice the time of the fastest, each at the loosest power of ten that
+# gives a right answer. The search takes minutes, so it is repeated only for the other cases.
+CONTENDERS = {
+    "1M x 24": {"lbfgs": 1e-3, "intelex": 1e-3},
+    "100k x 250": {"lbfgs": 1e-3, "intelex": 1e-3},
+    "adult": {"lbfgs": 1e-4, "newton-cg": 1e-3, "newton-cholesky": 1e-3, "intelex": 1e-3},
+    "letter": {"lbfgs": 1e-4, "newton-cg": 1e-4},
+    "dna": {"newton-cg": 1e-4, "intelex": 1e-3},
+    "usps": {"newton-cg": 1e-5},
+    "reuters_r8": {"newton-cg": 1e-5},
+    "reuters_r8 tf-idf": {"newton-cg": 1e-4, "lbfgs": 1e-5},
+    "pendigits": {"lbfgs": 1e-5, "newton-cg": 1e-4, "newton-cholesky": 1e-3, "intelex": 1e-3},
+    "covertype": {"newton-cg": 1e-4, "newton-cholesky": 1e-4},
+    "skin": {"lbfgs": 1e-3, "newton-cholesky": 1e-3, "intelex": 1e-3},
+}
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
 
 
@@ -27,24 +38,31 @@ def log_loss(y: Any, scores: Any) -> tuple[float, Any]:
     return -np.vdot(logs, codes), np.exp(logs) - codes
 
 
-def peer(package: str, **options: Any) -> Any:
-    return import_module(f"{package}.linear_model").LogisticRegression(max_iter=2000, **options)
+def peer(name: str, **options: Any) -> Any:
+    package, solver = ("sklearnex", "lbfgs") if name == "intelex" else ("sklearn", name)
+    kind = import_module(f"{package}.linear_model").LogisticRegression
+    return kind(solver=solver, max_iter=2000, **options)
 
 
-def solver(name: str, tolerances: Any = TOLERANCES, **options: Any) -> Any:
-    return cases.at_loosest(partial(peer, "sklearn", solver=name, **options), tolerances)
+def contenders(name: str) -> dict[str, Any]:
+    """The tolerances to try, for each solver that suits the case."""
+    if name in CONTENDERS:
+        return {solver: [tol] for solver, tol in CONTENDERS[name].items()}
+    solvers = dict.fromkeys(("lbfgs", "newton-cg", "newton-cholesky", "intelex"), TOLERANCES)
+    if name.startswith(("sms_spam", "200 x 5000")):
+        del solvers["newton-cholesky"]  # Too many unknowns.
+    if name.startswith("sms_spam"):
+        del solvers["intelex"]  # It hands sparse input to lbfgs.
+    if "classes" not in name and name != "5000 x 600":
+        solvers["liblinear"] = (1e-2, *TOLERANCES)
+    return solvers
 
 
 def fit_case(family: str, name: str, load: Any) -> Case:
-    peers = {"newton-cg": solver("newton-cg")}
-    if name not in SLOW_FOR_LBFGS:
-        peers["lbfgs"] = solver("lbfgs")
-    if not name.startswith(WIDE):
-        peers["newton-cholesky"] = solver("newton-cholesky")
-    if not (name.startswith(SEVERAL_CLASSES) or name in (*cases.LARGE, "5000 x 600")):
-        peers["liblinear"] = solver("liblinear", (1e-2, *TOLERANCES))
-    if not name.startswith(("reuters_r8", "sms_spam")):  # There it hands over to lbfgs.
-        peers["intelex"] = cases.at_loosest(partial(peer, "sklearnex"), TOLERANCES)
+    peers = {
+        solver: cases.at_loosest(partial(peer, solver), tolerances)
+        for solver, tolerances in contenders(name).items()
+    }
     problem = partial(cases.Problem, load, log_loss, partial(LogisticRegression, tol=1e-10))
     plain = name in WITH_BASELINE
     baseline = cases.numpy_fit(LogisticRegression) if plain else None
@@ -52,10 +70,11 @@ def fit_case(family: str, name: str, load: Any) -> Case:
     return Case(family, name, problem, cases.check, ours, peers, baseline, numba=plain)
 
 
-def l1_case(name: str, load: Any, method: str) -> Case:
+def l1_case(name: str, load: Any) -> Case:
     ours = partial(LogisticRegression, l1_ratio=1)
     problem = partial(cases.Problem, load, log_loss, partial(ours, tol=1e-10), l1=True)
-    peers = {"scikit-learn": solver(method, (1e-2, 1e-3, 1e-4), l1_ratio=1, random_state=0)}
+    theirs = partial(peer, "liblinear", l1_ratio=1, random_state=0)
+    peers = {"scikit-learn": cases.at_loosest(theirs, (1e-2, 1e-3, 1e-4))}
     return Case("logistic L1", name, problem, cases.check, cases.fit(ours), peers, numba=False)
 
 
@@ -75,7 +94,7 @@ def predict_case(name: str, method: str, n_rows: int, n_classes: int) -> Case:
         assert np.allclose(found, expected.argmax(axis=1) if method == "predict" else expected)
 
     load = partial(cases.generated, max(n_rows, 2000), 20, n_classes)
-    peers = {"scikit-learn": predict(partial(peer, "sklearn"))}
+    peers = {"scikit-learn": predict(partial(peer, "lbfgs"))}
     ours = predict(LogisticRegression)
     return Case("logistic prediction", f"{method}, {name}", load, check, ours, peers, numba=False)
 
@@ -85,10 +104,9 @@ test_speed = suite(
         *(fit_case("logistic fit", *item) for item in (cases.LARGE | cases.TUNED).items()),
         *(fit_case("logistic unseen", *item) for item in cases.UNSEEN.items()),
         *(fit_case("logistic shapes", *item) for item in cases.SHAPES.items()),
-        l1_case("spam", cases.TUNED["spam"], "liblinear"),
-        l1_case("htru2", cases.UNSEEN["htru2"], "liblinear"),
-        l1_case("sms_spam", cases.UNSEEN["sms_spam"], "liblinear"),
-        l1_case("dna", cases.TUNED["dna"], "saga"),
+        l1_case("spam", cases.TUNED["spam"]),
+        l1_case("htru2", cases.UNSEEN["htru2"]),
+        l1_case("sms_spam", cases.UNSEEN["sms_spam"]),
         predict_case("one row", "predict", 1, 2),
         predict_case("one row", "predict_proba", 1, 2),
         predict_case("one row, 10 classes", "predict_proba", 1, 10),

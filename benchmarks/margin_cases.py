@@ -53,6 +53,8 @@ UNSEEN = {
 }
 SHAPES = {
     "100 x 5": partial(generated, 100, 5),
+    "1000 x 20": partial(generated, 1000, 20),
+    "500 x 10, 10 classes": partial(generated, 500, 10, 10),
     "150 x 4, 3 classes": partial(generated, 150, 4, 3),
     "200 x 5000": partial(generated, 200, 5000),
     "5000 x 600": partial(generated, 5000, 600),

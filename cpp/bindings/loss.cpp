@@ -83,10 +83,9 @@ py::array bind_column_sums(py::handle X, py::handle shift, py::handle rows, py::
 py::array bind_row_norms(py::handle X, py::handle shift, py::handle scales, int threads) {
   return with_rows(X, "X", [&](const auto& view) {
     const auto shifts = as_span<const double>(shift, "shift", view.cols);
-    const Matrix<const double> coef{as_span<const double>(scales, "scales", view.cols + 1).data(),
-                                    view.cols + 1, 1};
-    const auto norms = new_vector<double>(view.rows);
-    const Pass pass{.link = Link::only_score, .squared = true, .written = norms.view.data()};
+    const auto coef = as_coefficients(scales, "scales", view.cols + 1, kAnySize);
+    const auto norms = new_matrix<double>(coef.cols, view.rows);
+    const Pass pass{.link = Link::only_score, .n_scores = coef.cols, .squared = true, .written = norms.view.data};
     without_gil(threads, [&](Context& context) {
       run_pass(context, view, shifts, pass, view.rows, coef, {});
     });

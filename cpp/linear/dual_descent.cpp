@@ -12,50 +12,60 @@ namespace nearplane {
 namespace {
 
 template <class T>
-double dot(const Matrix<const T>& X, Index i, const double* shift, const double* coef) {
-  return simd::kernels<RowKernels<T>>().dot(X.row(i), shift, coef, X.cols);
-}
-
-template <class T>
-void add(const Matrix<const T>& X, Index i, const double* shift, double factor, double* coef) {
-  simd::kernels<RowKernels<T>>().add(X.row(i), shift, factor, coef, X.cols);
-}
-
-template <class T>
-void prefetch(const Matrix<const T>& X, Index i) {
-  if (X.size() < kCachedValues) return;
-  for (Index j = 0; j < std::min(X.cols, Index{64}); j += 8) __builtin_prefetch(X.row(i) + j);
-}
-
-template <class T>
-double dot(const Csr<T>& X, Index i, const double*, const double* coef) {
-  return dot(X.row(i), coef);
-}
-
-template <class T>
-void add(const Csr<T>& X, Index i, const double*, double factor, double* coef) {
-  add(X.row(i), factor, coef);
-}
-
-struct Variable {
-  Index row;
-  double sign, cost, alpha;
-  double ridge;  // What the squared hinge adds to the diagonal of the kernel.
+struct DenseRow {
+  const T* values;
+  const double* shift;
+  Index size;
 };
+
+template <class T>
+DenseRow<T> row_of(const Matrix<const T>& X, Index i, const double* shift) {
+  return {X.row(i), shift, X.cols};
+}
+
+template <class T>
+SparseRow<T> row_of(const Csr<T>& X, Index i, const double*) {
+  return X.row(i);
+}
+
+template <class T>
+double dot(DenseRow<T> row, const double* coef) {
+  return simd::kernels<RowKernels<T>>().dot(row.values, row.shift, coef, row.size);
+}
+
+template <class T>
+void add(DenseRow<T> row, double factor, double* coef) {
+  simd::kernels<RowKernels<T>>().add(row.values, row.shift, factor, coef, row.size);
+}
+
+template <class T>
+void prefetch(DenseRow<T> row) {
+  for (Index j = 0; j < std::min(row.size, Index{64}); j += 8) __builtin_prefetch(row.values + j);
+}
 
 template <class Rows>
 class Descent {
+  // All that a visit needs lies together, so that a shuffled sweep waits only for the row itself.
+  struct Variable {
+    decltype(row_of(std::declval<Rows>(), 0, nullptr)) row;
+    double sign, cost, alpha;
+    double ridge;  // What the squared hinge adds to the diagonal of the kernel.
+    double inverse_curvature;
+  };
+
  public:
   Descent(Context& context, const Rows& X, const double* shift, const DualProblem& problem,
           Index index, double* coef)
-      : context_(context), X_(X), shift_(shift), problem_(problem), coef_(coef) {
+      : context_(context), X_(X), problem_(problem), coef_(coef) {
     std::fill_n(coef, X.cols + 1, 0.0);
     variables_.reserve(X.rows);
     for (Index i = 0; i < X.rows; ++i) {
       const bool positive = problem.labels[i] == problem.positives[index];
       const double cost = problem.costs(problem.costs.rows > 1 ? index : 0, i);
       const double ridge = problem.squared ? 0.5 / cost : 0;
-      if (cost > 0) variables_.push_back({i, positive ? 1.0 : -1.0, cost, 0.0, ridge});
+      if (cost == 0) continue;
+      const double curvature = problem.squared_norms[i] + problem.intercept_step + ridge;
+      variables_.push_back({row_of(X, i, shift), positive ? 1.0 : -1.0, cost, 0.0, ridge, 1 / curvature});
     }
     n_active_ = std::ssize(variables_);
   }
@@ -80,11 +90,11 @@ class Descent {
 
  private:
   double slack(const Variable& v) {
-    if ((unpolled_ += row_size_) > 200'000) {
+    if ((unpolled_ += v.row.size + 16) > 200'000) {
       context_.poll();
       unpolled_ = 0;
     }
-    return 1 - v.sign * (dot(X_, v.row, shift_, coef_) + intercept_);
+    return 1 - v.sign * (dot(v.row, coef_) + intercept_);
   }
 
   // The row's share of the duality gap.
@@ -107,22 +117,20 @@ class Descent {
     double gap = 0, squared_moves = 0;
     Index kept = 0, moves = 0;
     for (Index i = 0; i < n_active_; ++i) {
-      prefetch(X_, variables_[std::min(i + 3, n_active_ - 1)].row);
+      prefetch(variables_[std::min(i + 2, n_active_ - 1)].row);
       Variable& v = variables_[i];
       const double found = slack(v);
       if (settled(v, found, threshold_)) continue;
       gap += gap_of(v, found);
       const double slope = found - v.ridge * v.alpha;
-      const double curvature = problem_.squared_norms[v.row] + problem_.intercept_step + v.ridge;
-      // The reciprocal does not wait for the dot product.
-      double alpha = std::max(v.alpha + slope * (1 / curvature), 0.0);
+      double alpha = std::max(v.alpha + slope * v.inverse_curvature, 0.0);
       if (!problem_.squared) alpha = std::min(alpha, v.cost);
       if (const double step = alpha - v.alpha; step != 0) {
         v.alpha = alpha;
-        add(X_, v.row, shift_, v.sign * step, coef_);
+        add(v.row, v.sign * step, coef_);
         balance_ += v.sign * step;
         intercept_ += problem_.intercept_step * v.sign * step;
-        objective_ += step * (slope - curvature * step / 2);
+        objective_ += step * (slope - step / (2 * v.inverse_curvature));
         squared_moves += slope * slope;
         ++moves;
       }
@@ -138,7 +146,7 @@ class Descent {
     double gap = 0, primal = 0;
     n_active_ = 0;
     for (Variable& v : variables_) {
-      prefetch(X_, (&variables_.back() - &v > 3 ? (&v)[3] : v).row);
+      prefetch((&variables_.back() - &v > 2 ? (&v)[2] : v).row);
       const double found = slack(v), loss = std::max(found, 0.0);
       gap += gap_of(v, found);
       primal += v.cost * (problem_.squared ? loss * loss : loss);
@@ -153,11 +161,9 @@ class Descent {
 
   Context& context_;
   const Rows& X_;
-  const double* shift_;
   const DualProblem& problem_;
   double* coef_;
   std::vector<Variable> variables_;  // The active ones first.
-  Index row_size_ = X_.size() / X_.rows + 1;
   Index n_active_ = 0, unpolled_ = 0;
   double intercept_ = 0, balance_ = 0, objective_ = 0;
   double threshold_ = std::numeric_limits<double>::infinity();

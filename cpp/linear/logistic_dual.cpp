@@ -16,22 +16,32 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <class T>
 class Ascent {
+  // All that a visit needs lies together, so that a shuffled sweep waits only for the row itself.
+  struct Visit {
+    SparseRow<T> row;
+    Index label;
+    double cost, squared_norm;
+    double* beliefs;
+    double gap;
+  };
+
  public:
   Ascent(Context& context, const Csr<T>& X, const LogisticProblem& problem, Index n_scores)
       : context_(context),
         X_(X),
-        problem_(problem),
         width_(n_scores == 1 ? 1 : round_up(n_scores, kernels_.lanes)),
         coef_((X.cols + 4) * width_, 0.0),
-        beliefs_(X.rows * width_, 0.0),
-        gaps_(X.rows) {
+        beliefs_(X.rows * width_, 0.0) {
     double* rest = coef_.data() + X.cols * width_;
     dual_ = {n_scores,         width_, coef_.data(), rest, rest + width_, problem.intercept_step,
              rest + 2 * width_};
     std::fill(rest + n_scores, rest + width_, -kInfinity);
+    rows_.reserve(X.rows);
     for (Index i = 0; i < X.rows; ++i) {
-      if (problem.costs[i] > 0) rows_.push_back(i);
-      if (n_scores > 1) beliefs_[i * width_ + problem.labels[i]] = 1;
+      if (problem.costs[i] == 0) continue;
+      double* beliefs = &beliefs_[i * width_];
+      rows_.push_back({X.row(i), problem.labels[i], problem.costs[i], problem.squared_norms[i], beliefs, 0});
+      if (n_scores > 1) beliefs[problem.labels[i]] = 1;
     }
   }
 
@@ -54,7 +64,7 @@ class Ascent {
   }
 
  private:
-  RowOutcome sweep(std::span<Index> rows, bool moving) {
+  RowOutcome sweep(std::span<Visit> rows, bool moving) {
     if (moving) shuffle_(rows);
     for (Index k = 0; k < dual_.n_scores && moving; ++k) {
       dual_.intercepts[k] += dual_.intercept_step * dual_.balance[k];
@@ -62,23 +72,26 @@ class Ascent {
     RowOutcome total{0, 0};
     for (Index at = 0; at < std::ssize(rows); ++at) {
       if (at % 64 == 0) context_.poll();
-      prefetch(X_, rows[std::min(at + 2, std::ssize(rows) - 1)]);
-      const Index i = rows[at];
-      const double cost = problem_.costs[i], norm = moving ? problem_.squared_norms[i] : kInfinity;
-      const RowOutcome outcome =
-          kernels_.visit(dual_, X_.row(i), problem_.labels[i], cost, norm, &beliefs_[i * width_]);
-      total.gap += gaps_[i] = cost * outcome.gap;
-      total.loss += cost * outcome.loss;
+      const Visit& later = rows[std::min(at + 2, std::ssize(rows) - 1)];
+      prefetch(later.row);
+      __builtin_prefetch(later.beliefs);
+      Visit& v = rows[at];
+      const double norm = moving ? v.squared_norm : kInfinity;
+      const RowOutcome outcome = kernels_.visit(dual_, v.row, v.label, v.cost, norm, v.beliefs);
+      total.gap += v.gap = v.cost * outcome.gap;
+      total.loss += v.cost * outcome.loss;
     }
     return total;
   }
 
   // Spends up to another epoch on the rows that hold most of the gap, if they are few.
   void revisit(double gap) {
-    std::vector<Index> hard;
-    for (const Index i : rows_) {
-      if (gaps_[i] * rows_.size() > gap / 4) hard.push_back(i);
+    const double least = gap / 4 / rows_.size();
+    std::size_t n_hard = 0;  // Not std::partition, whose order differs between libraries.
+    for (Visit& v : rows_) {
+      if (v.gap > least) std::swap(v, rows_[n_hard++]);
     }
+    const auto hard = std::span(rows_).first(n_hard);
     const Index repeats = std::min<Index>(rows_.size() / (hard.size() + 1), 20);
     for (Index round = 1; round < repeats; ++round) sweep(hard, true);
   }
@@ -94,10 +107,9 @@ class Ascent {
   const LogisticDualKernels<T>& kernels_ = simd::kernels<LogisticDualKernels<T>>();
   Context& context_;
   const Csr<T>& X_;
-  const LogisticProblem& problem_;
   Index width_;
-  Buffer<double> coef_, beliefs_, gaps_;
-  std::vector<Index> rows_;
+  Buffer<double> coef_, beliefs_;
+  std::vector<Visit> rows_;
   LogisticDual dual_;
   Shuffle shuffle_;
 };

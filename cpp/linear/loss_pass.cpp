@@ -96,7 +96,7 @@ double run_pass(Context& context, const Rows& X, std::span<const double> shift, 
 
   const Index sums_size = sums.data ? layout.size : 0;
   const Index scratch_size =
-      kTileRows * (pass.n_scores + 2) + dense_tile_rows(layout.width) * layout.width;
+      tile_doubles(pass.n_scores) + 2 * dense_tile_rows(layout.width) * layout.width;
   Buffer<double> partial(n_blocks * sums_size), scratch(context.threads() * scratch_size);
   std::vector<double> losses(n_blocks);
   context.parallel_for(n_blocks, [&](Index index, int slot) {

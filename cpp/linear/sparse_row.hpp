@@ -2,8 +2,6 @@
 // instruction set may use them.
 #pragma once
 
-#include <algorithm>
-
 #include "core/matrix.hpp"
 
 namespace nearplane {
@@ -32,18 +30,12 @@ template <bool kSquared = false, class T>
   }
 }
 
-// Values beyond which a matrix is unlikely to stay in the cache; below it, prefetching only costs.
-inline constexpr Index kCachedValues = 1 << 20;
-
-// Fetches the start of a row that will be needed soon; the hardware follows on from there.
+// Fetches the start of a row that will be needed soon; the hardware follows on from there. A fixed
+// count costs no mispredicted branch.
 template <class T>
-[[gnu::always_inline]] inline void prefetch(const Csr<T>& X, Index i) {
-  if (X.size() < kCachedValues) return;
-  const SparseRow<T> row = X.row(i);
-  for (Index j = 0; j < std::min(row.size, Index{64}); j += 8) {
-    __builtin_prefetch(row.values + j);
-    __builtin_prefetch(row.columns + j);
-  }
+[[gnu::always_inline]] inline void prefetch(SparseRow<T> row) {
+  for (Index j = 0; j < 32; j += 64 / sizeof(T)) __builtin_prefetch(row.values + j);
+  for (Index j = 0; j < 32; j += 16) __builtin_prefetch(row.columns + j);
 }
 
 }  // namespace nearplane

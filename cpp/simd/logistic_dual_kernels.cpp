@@ -18,11 +18,11 @@ RowOutcome visit_binary(const LogisticDual& dual, SparseRow<T> row, Index label,
                         double squared_norm, double& belief) {
   const double sign = label ? 1 : -1;
   const double margin = sign * (dot(row, dual.coef) + *dual.intercepts);
-  const double odds = std::exp(-std::min(std::abs(margin), 150.0));
-  const double wrong = (margin > 0 ? odds : 1) / (1 + odds);
+  const double odds = std::exp(-std::clamp(margin, -150.0, 150.0));
+  const double wrong = odds / (1 + odds);
   const double overshoot = std::max(-margin, 0.0);
   if (std::isinf(squared_norm)) {
-    const double loss = std::log1p(odds) + overshoot;
+    const double loss = std::log1p(margin > 0 ? odds : 1 / odds) + overshoot;
     return {loss + belief * (margin + std::log(belief + kTiny)) +
                 (1 - belief) * std::log(1 - belief + kTiny),
             loss};

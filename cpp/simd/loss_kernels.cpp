@@ -1,7 +1,9 @@
 #include "simd/loss_kernels.hpp"
 
 #include <algorithm>
+#include <functional>
 
+#include "simd/dense_reader.hpp"
 #include "simd/loss_links.hpp"
 #include "simd/sparse_rows.hpp"
 #include "simd/target.hpp"
@@ -16,30 +18,85 @@ Index row_at(const Pass& pass, Index position) {
 }
 
 // Dense rows are first copied to a tile, shifted and as doubles, so one code serves both types.
+// Arguments come by value, as a vector store may alias anything that is behind a reference.
+template <class T, class RowAt>
+void pack_rows(const Matrix<const T> X, const RowAt row_of, const double* shift, Index count,
+               Index last, double* to) {
+  const Index whole = X.cols / kWidth * kWidth, rest = X.cols - whole;
+  const Doubles last_shift = load_first(shift + whole, rest);
+  for (Index i = 0; i < count; ++i) {
+    const T *row = X.row(row_of(i)), *later = X.row(row_of(std::min(i + count, last)));
+    for (Index j = 0; j < whole; j += kWidth, to += kWidth) {
+      __builtin_prefetch(later + j, 0, 2);
+      (load_as_double(row + j) - load(shift + j)).store_aligned(to);
+    }
+    if (rest == 0) continue;
+    (load_first_as_double(row + whole, rest) - last_shift).store_aligned(to);
+    to += kWidth;
+  }
+}
+
 template <class T>
 void pack(const Matrix<const T>& X, const Pass& pass, const Packed& packed, const Tile& tile,
           Index end, double* values) {
-  const Index cols = X.cols, width = packed.width;
-  const double* shift = packed.shift;
-  for (Index i = 0; i < tile.count; ++i) {
-    const T* row = X.row(row_at(pass, tile.begin + i));
-    const T* later = X.row(row_at(pass, std::min(tile.begin + i + tile.count, end - 1)));
-    double* to = values + i * width;
-    Index j = 0;
-    for (; j + kWidth <= cols; j += kWidth) {
-      __builtin_prefetch(later + j, 0, 2);
-      (load_as_double(row + j) - load(shift + j)).store_aligned(to + j);
-    }
-    if (j < cols) (load_first_as_double(row + j, cols - j) - load(shift + j)).store_aligned(to + j);
+  const Index count = tile.count, width = packed.width, last = end - 1 - tile.begin;
+  if (pass.rows) {
+    const auto listed = [rows = pass.rows + tile.begin](Index i) { return rows[i]; };
+    pack_rows(X, listed, packed.shift, count, last, values);
+  } else {
+    pack_rows(X.slice(tile.begin, end), std::identity{}, packed.shift, count, last, values);
   }
-  std::fill(values + tile.count * width, values + round_up(tile.count, kWidth) * width, 0.0);
+  std::fill(values + count * width, values + round_up(count, kWidth) * width, 0.0);
   if (!pass.squared) return;
-  for (Index j = 0; j < tile.count * width; ++j) values[j] *= values[j];
+  for (Index j = 0; j < count * width; ++j) values[j] *= values[j];
 }
 
-void score_dense(const double* values, Index n_scores, const Packed& packed, const Tile& tile) {
+// With many scores for few features, turning the tile once is cheaper than summing across the
+// lanes for each score.
+void score_turned(const double* values, Index n_features, Index n_scores, const Packed packed,
+                  const Tile tile, double* columns) {
+  constexpr Index kVectors = 4;
+  const Index width = packed.width, rows = round_up(tile.count, kVectors * kWidth);
+  for (Index i = 0; i < rows; i += kWidth) {
+    for (Index j = 0; j < width; j += kWidth) {
+      Doubles square[kWidth];
+      for (Index r = 0; r < kWidth; ++r) {
+        square[r] = i < tile.count ? load(values + (i + r) * width + j) : Doubles(0.0);
+      }
+      transpose(square);
+      for (Index c = 0; c < kWidth; ++c) square[c].store_aligned(columns + (j + c) * rows + i);
+    }
+  }
+  in_chunks<kRegisters == 32 ? 4 : 2>(n_scores, [=]<Index kScores>(Index first) {
+    const double *coef = packed.coef + first * width, *intercepts = packed.coef + packed.intercepts;
+    for (Index i = 0; i < rows; i += kVectors * kWidth) {
+      Doubles sums[kScores][kVectors];
+#pragma GCC unroll 4
+      for (Index k = 0; k < kScores; ++k) {
+        for (Index v = 0; v < kVectors; ++v) sums[k][v] = intercepts[first + k];
+      }
+      for (Index j = 0; j < n_features; ++j) {
+#pragma GCC unroll 4
+        for (Index k = 0; k < kScores; ++k) {
+          const Doubles factor(coef[k * width + j]);
+          for (Index v = 0; v < kVectors; ++v) {
+            sums[k][v] = xsimd::fma(factor, load(columns + j * rows + i + v * kWidth), sums[k][v]);
+          }
+        }
+      }
+#pragma GCC unroll 4
+      for (Index k = 0; k < kScores; ++k) {
+        for (Index v = 0; v < kVectors; ++v) {
+          sums[k][v].store_aligned(tile.scores + (first + k) * kTileRows + i + v * kWidth);
+        }
+      }
+    }
+  });
+}
+
+void score_dense(const double* values, Index n_scores, const Packed packed, const Tile tile) {
   const Index width = packed.width;
-  in_chunks<3>(n_scores, [&]<Index kScores>(Index first) {
+  in_chunks<3>(n_scores, [=]<Index kScores>(Index first) {
     const double* coef = packed.coef + first * width;
     for (Index i = 0; i < tile.count; i += kWidth) {
       Doubles sums[kScores][kWidth];
@@ -62,25 +119,39 @@ void score_dense(const double* values, Index n_scores, const Packed& packed, con
   });
 }
 
+// Few sums would each wait for their own last addition, so they are split over alternate rows.
+// The tile's padding, which is zero, completes the last turn.
 template <Index kScores, Index kVectors>
 void add_dense_block(const double* values, Index width, Index count, const double* multipliers,
                      double* out) {
-  Doubles sums[kScores][kVectors];
-  for (auto& row : sums) std::fill_n(row, kVectors, Doubles(0.0));
-  for (Index i = 0; i < count; ++i) {
+  constexpr Index kSums = kScores * kVectors;
+  constexpr Index kTurns = std::min<Index>(kSums <= 2 ? 4 : kSums <= 4 ? 2 : 1, kWidth);
+  Doubles sums[kScores][kVectors][kTurns];
+#pragma GCC unroll 16
+  for (Index s = 0; s < kSums * kTurns; ++s) {
+    sums[s / kTurns / kVectors][s / kTurns % kVectors][s % kTurns] = 0.0;
+  }
+  for (Index first = 0; first < count; first += kTurns) {
 #pragma GCC unroll 4
-    for (Index k = 0; k < kScores; ++k) {
-      const Doubles multiplier(multipliers[k * kTileRows + i]);
-      for (Index v = 0; v < kVectors; ++v) {
-        sums[k][v] = xsimd::fma(multiplier, load(values + i * width + v * kWidth), sums[k][v]);
+    for (Index t = 0; t < kTurns; ++t) {
+      const double* row = values + (first + t) * width;
+#pragma GCC unroll 4
+      for (Index k = 0; k < kScores; ++k) {
+        const Doubles multiplier(multipliers[k * kTileRows + first + t]);
+        for (Index v = 0; v < kVectors; ++v) {
+          sums[k][v][t] = xsimd::fma(multiplier, load(row + v * kWidth), sums[k][v][t]);
+        }
       }
     }
   }
 #pragma GCC unroll 4
   for (Index k = 0; k < kScores; ++k) {
+#pragma GCC unroll 4
     for (Index v = 0; v < kVectors; ++v) {
       double* to = out + k * width + v * kWidth;
-      (load(to) + sums[k][v]).store_aligned(to);
+      Doubles total = load(to);
+      for (Index t = 0; t < kTurns; ++t) total += sums[k][v][t];
+      total.store_aligned(to);
     }
   }
 }
@@ -105,21 +176,25 @@ void add_intercepts(Index n_scores, const Packed& packed, const Tile& tile) {
   }
 }
 
-Tile tile_at(const Packed& packed, Index begin, Index count, Index n_rows) {
-  double* scratch = packed.scratch;
-  return {begin, count, n_rows, scratch + 2 * kTileRows, scratch, scratch + kTileRows};
+Tile tile_at(const Packed& packed, Index n_scores, Index begin, Index count, Index n_rows) {
+  double* scores = packed.scratch + kTileRows;
+  return {begin, count, n_rows, scores, packed.scratch, scores + n_scores * kTileRows};
 }
 
 template <class T>
 double run_dense(const Matrix<const T>& X, const Pass& pass, const Packed& packed, Index begin,
                  Index end) {
-  double* values = packed.scratch + (pass.n_scores + 2) * kTileRows;
+  double* values = packed.scratch + tile_doubles(pass.n_scores);
   const Index step = dense_tile_rows(packed.width);
+  const bool turned = packed.width <= std::min<Index>(kMaxTurnedWidth, 6 * (pass.n_scores - 1));
   Doubles total(0.0);
   for (; begin < end; begin += step) {
-    const Tile tile = tile_at(packed, begin, std::min(step, end - begin), X.rows);
+    const Tile tile = tile_at(packed, pass.n_scores, begin, std::min(step, end - begin), X.rows);
     pack(X, pass, packed, tile, end, values);
-    if (pass.link != Link::only_sum) score_dense(values, pass.n_scores, packed, tile);
+    if (pass.link != Link::only_sum) {
+      turned ? score_turned(values, X.cols, pass.n_scores, packed, tile, values + step * packed.width)
+             : score_dense(values, pass.n_scores, packed, tile);
+    }
     total += apply_link(pass, tile);
     if (pass.link == Link::only_score) continue;
     add_dense(values, pass.n_scores, packed, tile);
@@ -157,11 +232,11 @@ template <bool kSquared, class T>
 double run_sparse_power(const Csr<T>& X, const Pass& pass, const Packed& packed, Index begin,
                         Index end) {
   const Index n_scores = pass.n_scores;
-  double* turned = packed.scratch + (n_scores + 2) * kTileRows;
+  double* turned = packed.scratch + tile_doubles(n_scores);
   std::fill_n(turned, packed.width, 0.0);
   Doubles total(0.0);
   for (; begin < end; begin += kTileRows) {
-    const Tile tile = tile_at(packed, begin, std::min(kTileRows, end - begin), X.rows);
+    const Tile tile = tile_at(packed, n_scores, begin, std::min(kTileRows, end - begin), X.rows);
     const auto row = [&](Index i) { return X.row(row_at(pass, begin + i)); };
     if (tile.count < kTileRows) std::fill_n(tile.scores, n_scores * kTileRows, 0.0);
     for (Index i = 0; i < tile.count && pass.link != Link::only_sum; ++i) {

@@ -42,13 +42,19 @@ struct Packed {
   const double* shift;
   const double* coef;
   double* sums;
-  double* scratch;  // For kTileRows * (n_scores + 2) values, then a tile of `width` a row.
+  double* scratch;  // For tile_doubles(n_scores) values, then two tiles of `width` a row.
 };
 
 inline constexpr Index kTileRows = 64;
 
+// Its rows' weights, their scores, and their labels or probabilities.
+constexpr Index tile_doubles(Index n_scores) { return kTileRows * (2 * n_scores + 1); }
+
 // A tile should stay in the first-level cache from its scores to its sums.
 constexpr Index dense_tile_rows(Index width) { return width <= 32 ? 64 : width <= 64 ? 32 : 16; }
+
+// Up to this width a tile has enough rows to be scored with one row in each lane.
+inline constexpr Index kMaxTurnedWidth = 64;
 
 // `Rows` is a Matrix<const T> or a Csr<T>.
 template <class Rows>

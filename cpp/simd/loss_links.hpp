@@ -18,7 +18,7 @@ struct Tile {
   Index n_rows;    // Of X.
   double* scores;  // kTileRows apart.
   double* weights;
-  double* labels;
+  double* labels;  // With room for a run of each score.
 };
 
 [[gnu::always_inline]] inline void store_first(Doubles values, double* to, Index count) {
@@ -28,9 +28,10 @@ struct Tile {
 
 // Copies the tile's part of a per-row array, and pads it with zeros.
 template <class T>
-inline void gather(const Pass& pass, const Tile& tile, const T* from, double* to) {
+inline void gather(const Pass& pass, const Tile tile, const T* from, double* __restrict to) {
   if (pass.rows) {
-    for (Index i = 0; i < tile.count; ++i) to[i] = from[pass.rows[tile.begin + i]];
+    const Index* rows = pass.rows + tile.begin;
+    for (Index i = 0; i < tile.count; ++i) to[i] = from[rows[i]];
   } else {
     for (Index i = 0; i < tile.count; ++i) to[i] = from[tile.begin + i];
   }
@@ -42,21 +43,28 @@ inline void gather(const Pass& pass, const Tile& tile, const T* from, double* to
   return xsimd::exp(xsimd::max(x, Doubles(-150.0)));
 }
 
-inline Doubles logistic(const Pass& pass, const Tile& tile) {
-  Doubles total(0.0);
+// Without weights, the logarithms of a tile are taken together: `excess` is the product of the
+// factors 1 + odds, less one, which keeps the digits of a loss near zero.
+inline Doubles logistic(const Pass pass, const Tile tile) {
+  Doubles total(0.0), excess(0.0);
   for (Index i = 0; i < tile.count; i += kWidth) {
     const Doubles weight = load(tile.weights + i), sign = 2.0 * load(tile.labels + i) - 1.0;
     const Doubles margin = sign * load(tile.scores + i);
     const Doubles odds = decay(-xsimd::abs(margin)), larger = 1.0 / (1.0 + odds);
     const Doubles smaller = odds * larger;
-    total += weight * (xsimd::log1p(odds) + 0.5 * (xsimd::abs(margin) - margin));
+    total += weight * 0.5 * (xsimd::abs(margin) - margin);
+    if (pass.weights) {
+      total += weight * xsimd::log1p(odds);
+    } else {
+      excess = xsimd::fma(weight * odds, 1.0 + excess, excess);
+    }
     (-sign * weight * xsimd::select(margin > 0.0, smaller, larger)).store_aligned(tile.scores + i);
     store_first(weight * smaller * larger, pass.written + tile.begin + i, tile.count - i);
   }
-  return total;
+  return total + xsimd::log1p(excess);
 }
 
-inline Doubles squared_hinge(const Pass& pass, const Tile& tile) {
+inline Doubles squared_hinge(const Pass pass, const Tile tile) {
   Doubles total(0.0);
   for (Index i = 0; i < tile.count; i += kWidth) {
     const Doubles weight = load(tile.weights + i), sign = 2.0 * load(tile.labels + i) - 1.0;
@@ -69,7 +77,7 @@ inline Doubles squared_hinge(const Pass& pass, const Tile& tile) {
   return total;
 }
 
-inline Doubles smooth_hinge(const Pass& pass, const Tile& tile) {
+inline Doubles smooth_hinge(const Pass pass, const Tile tile) {
   const double width = pass.smoothing, steepness = 1 / width;
   Doubles total(0.0);
   for (Index i = 0; i < tile.count; i += kWidth) {
@@ -84,7 +92,7 @@ inline Doubles smooth_hinge(const Pass& pass, const Tile& tile) {
   return total;
 }
 
-inline Doubles softmax(const Pass& pass, const Tile& tile) {
+inline Doubles softmax(const Pass pass, const Tile tile) {
   Doubles total(0.0);
   for (Index i = 0; i < tile.count; i += kWidth) {
     const Doubles weight = load(tile.weights + i), label = load(tile.labels + i);
@@ -113,23 +121,23 @@ inline Doubles softmax(const Pass& pass, const Tile& tile) {
   return total;
 }
 
-inline void softmax_product(const Pass& pass, const Tile& tile) {
-  double* probabilities = tile.labels;
-  alignas(64) double means[kTileRows] = {};
+inline void softmax_product(const Pass pass, const Tile tile) {
+  const Index size = pass.n_scores * kTileRows;
   for (Index k = 0; k < pass.n_scores; ++k) {
-    gather(pass, tile, pass.given + k * tile.n_rows, probabilities);
-    const double* scores = tile.scores + k * kTileRows;
-    for (Index i = 0; i < tile.count; i += kWidth) {
-      xsimd::fma(load(probabilities + i), load(scores + i), load(means + i))
-          .store_aligned(means + i);
-    }
+    const double* given = pass.given + k * tile.n_rows;
+    gather(pass, tile, given, tile.labels + k * kTileRows);
+    if (pass.rows) continue;
+    // There are more runs than the hardware follows.
+    for (Index i = 0; i < tile.count; i += 8) __builtin_prefetch(given + tile.begin + tile.count + i);
   }
-  for (Index k = 0; k < pass.n_scores; ++k) {
-    gather(pass, tile, pass.given + k * tile.n_rows, probabilities);
-    double* scores = tile.scores + k * kTileRows;
-    for (Index i = 0; i < tile.count; i += kWidth) {
-      (load(tile.weights + i) * load(probabilities + i) * (load(scores + i) - load(means + i)))
-          .store_aligned(scores + i);
+  for (Index i = 0; i < tile.count; i += kWidth) {
+    const Doubles weight = load(tile.weights + i);
+    Doubles mean(0.0);
+    for (Index at = i; at < size; at += kTileRows) {
+      mean = xsimd::fma(load(tile.labels + at), load(tile.scores + at), mean);
+    }
+    for (Index at = i; at < size; at += kTileRows) {
+      (weight * load(tile.labels + at) * (load(tile.scores + at) - mean)).store_aligned(tile.scores + at);
     }
   }
 }
@@ -139,7 +147,7 @@ inline Doubles apply_link(const Pass& pass, const Tile& tile) {
   if (pass.weights) {
     gather(pass, tile, pass.weights, tile.weights);
   } else {
-    for (Index i = 0; i < kTileRows; ++i) tile.weights[i] = i < tile.count;
+    std::fill(std::fill_n(tile.weights, tile.count, 1.0), tile.weights + kTileRows, 0.0);
   }
   if (pass.labels) gather(pass, tile, pass.labels, tile.labels);
   switch (pass.link) {
@@ -165,7 +173,9 @@ inline Doubles apply_link(const Pass& pass, const Tile& tile) {
       }
       break;
     case Link::only_score:
-      std::copy_n(tile.scores, tile.count, pass.written + tile.begin);
+      for (Index k = 0; k < pass.n_scores; ++k) {
+        std::copy_n(tile.scores + k * kTileRows, tile.count, pass.written + k * tile.n_rows + tile.begin);
+      }
   }
   return Doubles(0.0);
 }

@@ -235,6 +235,7 @@ def test_summary_prints_a_table_with_the_columns_names(backend):
         (lambda m, X, y: m.fit(X.T * np.nan, y[:3]), "NaN"),
         (lambda m, X, y: m.fit(text_like(30, 5000)[0] * np.nan, y[:30]), "NaN"),
         (lambda m, X, y: m.partial_fit(X * np.inf, y), "infinity"),
+        (lambda m, X, y: type(m)().partial_fit(text_like(50, 10**6)[0], y), "8192 features"),
         (lambda m, X, y: m.fit(np.sign(X) * 1.7e308, y), "overflow"),
         (lambda m, X, y: m.fit(X, y, -y), "Negative"),
         (lambda m, X, y: m.partial_fit(X[:, :2], y), "2 features"),

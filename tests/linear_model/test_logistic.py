@@ -203,7 +203,7 @@ def test_running_out_of_iterations_warns():
         ([[0], [1]], [1, 1], None, "only one class"),
         ([[0], [1]], [0, 1], [0, 1], "only one class"),
         ([[0], [np.nan]], [0, 1], None, "NaN"),
-        (np.where(np.arange(40_000) == 5, np.inf, 1)[:, None], np.arange(40_000) % 2, None, "inf"),
+        (np.pad([[np.inf]], [(5, 39_994), (0, 29)]), np.arange(40_000) % 2, None, "inf"),
         ([[0], [1e200], [3e200]], [0, 1, 1], None, "too large"),
     ],
 )

@@ -72,7 +72,7 @@ def test_products_and_sums_over_listed_rows(engine, form):
             for squared in (False, True):
                 sums = passes.column_sums(*data, rows, chances, squared, 2)
                 assert_allclose(sums, (chances @ part ** (1 + squared)).T, atol=1e-10)
-        assert_allclose(passes.row_norms(*data, first[:, 0], 2), Z**2 @ first[:, 0], atol=1e-10)
+        assert_allclose(passes.row_norms(*data, vector, 2), (Z**2 @ vector).T, atol=1e-10)
 
 
 @pytest.mark.parametrize("n_scores", [1, 3, 8, 19])

@@ -130,6 +130,27 @@ def test_same_bits_on_any_threads(backend, name):
     assert_same_bits_on_any_threads(lambda: LinearSVC().fit(X, y).coef_)
 
 
+@pytest.mark.parametrize("name", ["small", "medium"])
+def test_warm_start_resumes_and_survives_a_poor_start(name):
+    X, y = problem(name)
+    model = LinearSVC(warm_start=True).fit(X, y)
+    best = objective(model, X, y)
+    assert model.fit(X, y).n_iter_ == 1
+    model.coef_ = model.coef_ * -1e6
+    assert objective(model.fit(X, y), X, y) == pytest.approx(best, rel=1e-4)
+    with pytest.raises(ValueError, match="warm_start"):
+        model.fit(X[:, :2], y)
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"max_iter": 0}])
+@pytest.mark.parametrize(("shape", "bad"), [((40_000, 30), np.nan), ((9000, 120), -np.inf)])
+def test_a_bad_value_in_a_large_table_is_named(backend, shape, bad, options):
+    X, y = np.zeros(shape), np.arange(shape[0]) % 2
+    X[-5, 7] = bad
+    with pytest.raises(ValueError, match=r"(NaN|infinity).*column 7"):
+        LinearSVC(**options).fit(X, y, np.isfinite(X[:, 7]))
+
+
 def test_path_ends_at_the_fit():
     X, y = problem("small")
     model = LinearSVC()

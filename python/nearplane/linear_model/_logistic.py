@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 from nearplane._backend import get_backend
@@ -18,9 +17,10 @@ from nearplane._validation import check_features, check_sample_weight, class_wei
 from nearplane._validation import parameters as rules
 from nearplane.linear_model._base import LinearClassifier
 from nearplane.linear_model._logistic_inference import Information, is_separated, summarize_logistic
-from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns, typical_row
+from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler, require_two_classes
+from nearplane.linear_model._newton.loss import RowLoss, require_two_classes
+from nearplane.linear_model._newton.sampling import Leverage
 from nearplane.linear_model._newton.solve import precision_for, solve, solve_logistic
 from nearplane.linear_model._summary import Summary
 
@@ -212,7 +212,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         penalty = self._penalty()
         self._warn_of_overridden_values()
-        X = check_features(self, X, reset=True)
+        X = check_features(self, X, reset=True, finite=False)
         classes, labels = encode_labels(y, X.shape[0])
         weights = check_sample_weight(sample_weight, len(labels))
         if self.class_weight is not None:
@@ -221,7 +221,7 @@ class LogisticRegression(LinearClassifier):
         totals = require_two_classes(classes, labels, weights)
 
         X, kept = drop_empty_columns(X)
-        design = Design(X, typical_row(X, self.fit_intercept), thread_count(self.n_jobs))
+        design = Design.of(X, self.fit_intercept, thread_count(self.n_jobs))
         to_model = ModelMap(design.offset, kept, self.n_features_in_)
         loss = RowLoss(design, loss_for(len(classes)), labels, weights)
         lightest = 1.0 if weights is None or not penalty.absent else weights[weights > 0].min()
@@ -234,9 +234,9 @@ class LogisticRegression(LinearClassifier):
                     watcher(*to_model(coef))
 
             options = self._options(totals, lightest, watch)
-            sampler = RowSampler(design, weights, penalty.l2)
+            leverage = Leverage(design, weights, penalty.l2)
             minimise = solve if watcher else solve_logistic  # Dual ascent has no path to show.
-            result = minimise(loss, sampler, penalty, self._starts(totals, to_model), options)
+            result = minimise(loss, leverage, penalty, self._starts(totals, to_model), options)
             separated = penalty.absent and is_separated(loss, result, options)
             self._keep(result, to_model, classes, X.dtype, separated)
 
@@ -277,15 +277,8 @@ class LogisticRegression(LinearClassifier):
         if self.fit_intercept and self.max_iter:
             logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
             constant[-1] = logs[1] - logs[0] if n_scores == 1 else logs - logs.mean()
-        if not (self.warm_start and hasattr(self, "coef_")):
+        if (warm := to_model.warm_start(self, n_scores)) is None:
             return [constant]
-        previous = self.coef_.toarray() if issparse(self.coef_) else np.asarray(self.coef_)
-        if previous.shape != (n_scores, self.n_features_in_):
-            raise ValueError(
-                f"warm_start=True, but coef_ has the shape {previous.shape} and this data needs "
-                f"{(n_scores, self.n_features_in_)}. Set warm_start=False."
-            )
-        warm = to_model.inverse(previous, self.intercept_ * self.fit_intercept)
         if n_scores > 1:
             centred = warm[-1:] if self._penalty().l1 else warm
             centred -= centred.mean(axis=1, keepdims=True)

@@ -51,7 +51,7 @@ def fit_blocks(
         return sum(values), reduce(np.add, gradients), reduce(np.add, hessians)
 
     objective = Objective(evaluate, penalty)
-    steps = FactorisedSteps(lambda hessian, budget: hessian, penalty, np.inf, 0)
+    steps = FactorisedSteps(penalty)
     options = model._options(totals, min(lightest) * factors[factors > 0].min(), lambda coef: None)
     with single_threaded_blas():
         start = best_start(objective, model._starts(totals, to_model))

@@ -11,7 +11,8 @@ from nearplane._backend.contract.loss import DualProblem, Loss
 from nearplane._types import Codes, Doubles
 from nearplane.linear_model._newton.design import Design
 from nearplane.linear_model._newton.driver import Options, Penalty
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler
+from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.sampling import Leverage
 from nearplane.linear_model._newton.solve import (
     MAX_RANK,
     forms_hessian,
@@ -52,6 +53,11 @@ class OneVsRest:
     penalty: Penalty
     tol: float
     max_iter: int
+    # The result of an earlier fit, with a column for each problem.
+    previous: Doubles | None = None
+
+    def starts_of(self, k: int, coef: Doubles) -> list[Doubles]:
+        return [coef] if self.previous is None else [coef, self.previous[:, [k]]]
 
     def weights_of(self, k: int) -> Doubles | None:
         if self.positive_weights[k] == 1:
@@ -76,14 +82,14 @@ def solve_squared_hinge(
     With `watch`, which receives each problem's iterates, only Newton's method is used.
     """
     design, penalty = problems.design, problems.penalty
-    sampler = RowSampler(design, problems.weights, penalty.l2)
+    leverage = Leverage(design, problems.weights, penalty.l2)
     precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
     if not (watch or penalty.l1 or design.n_columns <= 100 or is_squat(design, penalty)):
         wide = design.n_columns > max(MAX_RANK, design.n_rows / 1.5)
         if wide or not (design.dense or forms_hessian(design, penalty, 1)):
             planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
-        elif design.n_rows < 100 * design.n_columns:
+        elif design.n_rows < 100 * design.n_columns and problems.previous is None:
             planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
     for k, plane in enumerate(planes):
         if plane.converged:
@@ -95,13 +101,14 @@ def solve_squared_hinge(
             problems.max_iter - plane.n_iter,
             watch=lambda coef, k=k: watch(k, coef[:, 0]) if watch else None,  # type: ignore[misc]
         )
-        result = solve(loss, sampler, penalty, [plane.coef[:, None]], options)
+        result = solve(loss, leverage, penalty, problems.starts_of(k, plane.coef[:, None]), options)
         yield Plane(result.coef[:, 0], plane.n_iter + result.n_iter, result.converged)
 
 
 def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     """Try a method that is usually quick, and the interior-point method where it falls short."""
     design, count = problems.design, len(problems.positives)
+    design.check_values()
     rank = min(design.n_rows, design.n_columns)
     narrow = forms_hessian(design, problems.penalty, 1)
     if (
@@ -111,8 +118,8 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     ):
         planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
     elif narrow:
-        sampler = RowSampler(design, problems.weights, problems.penalty.l2)
-        planes = [_sharpen(problems, k, sampler) for k in range(count)]
+        leverage = Leverage(design, problems.weights, problems.penalty.l2)
+        planes = [_sharpen(problems, k, leverage) for k in range(count)]
     elif rank > _MAX_FACTOR_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
         yield from _descend(problems, False, problems.max_iter)
         return
@@ -126,18 +133,18 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
         yield plane
 
 
-def _sharpen(problems: OneVsRest, k: int, sampler: RowSampler) -> Plane:
+def _sharpen(problems: OneVsRest, k: int, leverage: Leverage) -> Plane:
     """Use Newton's method on ever less smoothed hinges, which suits many rows."""
     loss = problems.loss_of(k, Loss.SMOOTH_HINGE)
     coef, n_iter, width = np.zeros((problems.design.n_columns, 1)), 0, 3.0
-    starts = [coef]
+    starts = problems.starts_of(k, coef)
     while width > 1e-6:
         loss = replace(loss, smoothing=width)
         options = Options(
             max(problems.tol / 4, width**2 / 100),
             min(_MAX_SMOOTH_STEPS, problems.max_iter) - n_iter,
         )
-        result = solve(loss, sampler, problems.penalty, starts, replace(options, patience=2))
+        result = solve(loss, leverage, problems.penalty, starts, replace(options, patience=2))
         # The solution is piecewise linear in the width.
         starts = [result.coef, result.coef + (result.coef - coef) / 4]
         coef, n_iter = result.coef, n_iter + result.n_iter

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from nearplane._types import Array, Codes, DataLike, Doubles
 from nearplane._validation import check_features, check_sample_weight, class_weights, encode_labels
 from nearplane._validation import parameters as rules
 from nearplane.linear_model._base import LinearClassifier
-from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns, typical_row
+from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns
 from nearplane.linear_model._newton.driver import Penalty
 from nearplane.linear_model._newton.loss import require_two_classes
 from nearplane.svm._linear_solvers import OneVsRest, solve_hinge, solve_squared_hinge
@@ -51,6 +52,9 @@ class LinearSVC(LinearClassifier):
         Has no effect: the fit is deterministic.
     max_iter : int, default=1000
         The most iterations for each class: Newton steps, or passes over the data.
+    warm_start : bool, default=False
+        Start from the previous coefficients, where the method is Newton's and they are better
+        than none. It changes the time taken, not the optimum.
 
     Attributes
     ----------
@@ -85,6 +89,7 @@ class LinearSVC(LinearClassifier):
         "verbose": rules.VERBOSE,
         "random_state": rules.RANDOM_STATE,
         "max_iter": rules.integer(0),
+        "warm_start": rules.BOOLEAN,
     }
 
     def __init__(
@@ -102,6 +107,7 @@ class LinearSVC(LinearClassifier):
         verbose: int = 0,
         random_state: Any = None,
         max_iter: int = 1000,
+        warm_start: bool = False,
     ) -> None:
         self.penalty = penalty
         self.loss = loss
@@ -115,6 +121,7 @@ class LinearSVC(LinearClassifier):
         self.verbose = verbose
         self.random_state = random_state
         self.max_iter = max_iter
+        self.warm_start = warm_start
 
     def fit(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> Self:
         """Find the separating planes.
@@ -158,13 +165,14 @@ class LinearSVC(LinearClassifier):
                 "Unsupported set of arguments: The combination of penalty='l1' and loss='hinge' "
                 f"is not supported (dual={self.dual}). Use loss='squared_hinge' or penalty='l2'."
             )
-        X, kept = drop_empty_columns(check_features(self, X, reset=True))
+        X, kept = drop_empty_columns(check_features(self, X, reset=True, finite=False))
         classes, labels = encode_labels(y, X.shape[0])
-        design = Design(X, typical_row(X, self.fit_intercept), thread_count())
+        design = Design.of(X, self.fit_intercept, thread_count())
         problems = self._problems(design, classes, labels, sample_weight)
+        to_model, planes = ModelMap(design.offset, kept, self.n_features_in_), []
+        problems = replace(problems, previous=to_model.warm_start(self, len(problems.positives)))
         hinge = self.loss == "hinge"
         solutions = solve_hinge(problems) if hinge else solve_squared_hinge(problems, watch)
-        to_model, planes = ModelMap(design.offset, kept, self.n_features_in_), []
         bar = progress_bar(bool(self.verbose), len(problems.positives), "LinearSVC", "class")
         with single_threaded_blas(), np.errstate(all="ignore"), bar as advance:
             for plane in solutions:

@@ -100,7 +100,7 @@ class LossBackend(Protocol):
         """Z' weights', with the entries of Z squared first if asked."""
 
     def row_norms(self, X: Rows, shift: Doubles, scales: Doubles, threads: int) -> Doubles:
-        """Z^2 scales, with the square taken entry by entry."""
+        """(Z^2 scales)', with the square taken entry by entry."""
 
     def precondition(
         self, residual: Doubles, means: Doubles, inverse: Doubles, threads: int

@@ -164,10 +164,10 @@ def column_sums(
 
 
 def row_norms(X: Rows, shift: Doubles, scales: Doubles, threads: int) -> Doubles:
-    norms = np.empty(len(X.offsets) - 1 if isinstance(X, Csr) else len(X))
+    norms = np.empty((scales.shape[1], len(X.offsets) - 1 if isinstance(X, Csr) else len(X)))
 
     def store(block: Features, part: Part) -> Doubles:
-        norms[part] = block @ scales[:-1] + scales[-1]
+        norms[:, part] = _scores(block, scales)
         return np.empty((0, block.shape[0]))
 
     _sum_blocks(X, shift, None, 0, store, threads, squared=True)

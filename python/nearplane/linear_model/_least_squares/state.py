@@ -21,6 +21,8 @@ from nearplane.linear_model._least_squares.problem import Problem, gram_sums
 _HARMLESS_AMPLIFICATION = 1e3
 _BLOCK_VALUES = 1 << 16
 _QR_PANEL = 32
+# A state is dense: past this many features, sparse rows would take gigabytes and minutes.
+_MAX_SPARSE_FEATURES = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +124,13 @@ class LeastSquaresState(Persistent):
 
 def summarise(problem: Problem) -> LeastSquaresState:
     """The state of a problem's rows by the quickest route that is as accurate as QR."""
-    tall = problem.n_rows > 2 * problem.X.shape[1]
+    width = problem.X.shape[1]
+    if width > _MAX_SPARSE_FEATURES and not isinstance(problem.X, np.ndarray):
+        raise ValueError(
+            f"Sparse rows can be fitted in chunks with up to {_MAX_SPARSE_FEATURES} features; X "
+            f"has {width}. Pass all the rows to fit instead."
+        )
+    tall = problem.n_rows > 2 * width
     return (_by_cholesky(problem) if tall else None) or summarise_by_qr(problem)
 
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from nearplane._types import Doubles
@@ -34,6 +35,8 @@ class Cholesky:
         raise ValueError(_OVERFLOW)
 
     def solve(self, right_side: Doubles) -> Doubles:
+        if right_side.ndim == 1 and len(right_side) > 48:  # LAPACK is slow for one vector.
+            return dtrsv(self._lower, dtrsv(self._lower, right_side, lower=1), lower=1, trans=1)
         return dpotrs(self._lower, right_side, lower=True)[0]
 
     def lower(self) -> Doubles:

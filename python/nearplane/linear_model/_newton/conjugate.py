@@ -11,7 +11,8 @@ from nearplane._types import Doubles, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
 from nearplane.linear_model._newton.driver import Penalty, Point
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler
+from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.sampling import RowSampler
 from nearplane.linear_model._newton.steps import add_penalty
 
 Operator = Callable[[Doubles], Doubles]
@@ -33,8 +34,8 @@ class ConjugateSteps(DampedSteps):
     """
 
     def __init__(self, loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> None:
-        super().__init__(sampler, 0.03 if penalty.absent else 0.0)
-        self._loss, self._penalty = loss, penalty
+        super().__init__(sampler.leverage, 0.03 if penalty.absent else 0.0)
+        self._loss, self._sampler, self._penalty = loss, sampler, penalty
         design = loss.design
         self._budget = min(30.0 * design.n_columns * n_scores, 4.0 * design.n_rows)
         self._block_budget = max(10.0 * design.n_columns, 1000.0)
@@ -48,6 +49,8 @@ class ConjugateSteps(DampedSteps):
             self._roughness = max(self._roughness / 10, 1e-8) if length < 0.7 else self._roughness
             return
         super().review(length, slow)
+        if length < 0.5 or slow:
+            self._sampler.refocus()
         if length < 0.2 or slow:
             self._budget *= 2
 
@@ -61,13 +64,15 @@ class ConjugateSteps(DampedSteps):
         rows, weights = loss.sample(curvatures, self._sampler, np.inf if exact else self._budget)
         price = self._price_of_blocks(len(weights if rows is None else rows), len(curvatures))
         if self._products_since_blocks >= price:
-            self._blocks = [self._block(curvature, damping[:, 0]) for curvature in curvatures]
+            self._blocks = [self._block(curvatures, k, damping[:, 0]) for k in range(len(curvatures))]
             self._products_since_blocks = 0
+
+        damped = damping.any()
 
         def product(vector: Doubles) -> Doubles:
             result = loss.hessian_product(point.state, rows, weights, vector)
             daxpy(vector[:-1].ravel(), result[:-1].ravel(), a=l2)
-            if damping.any():
+            if damped:
                 result += damping * vector
             if not self._penalty.fit_intercept:
                 result[-1] = 0
@@ -97,23 +102,22 @@ class ConjugateSteps(DampedSteps):
         block = 40e3 + 2 * design.n_rows + gram + width**2 * (3 + width / 150)
         return n_scores * block / product
 
-    def _block(self, curvature: Doubles, damping: Doubles) -> Cholesky:
-        rows, weights = self._sampler.sample(curvature, self._block_budget)
+    def _block(self, curvatures: Doubles, k: int, damping: Doubles) -> Cholesky:
+        rows, weights = self._sampler.for_score(curvatures, k, self._block_budget)
         block = self._loss.design.gram(weights, rows)
         block.flat[:: len(block) + 1] += damping
         return Cholesky(add_penalty(block, self._penalty, 1))
 
     def _solve_blocks(self, residual: Doubles) -> Doubles:
-        result = np.empty_like(residual)
-        for k, block in enumerate(self._blocks):
-            result[:, k] = block.solve(residual[:, k])
+        result = np.array(list(map(Cholesky.solve, self._blocks, residual.T)))
         if self._loss.softmax:
-            result -= result.sum(axis=1, keepdims=True) / len(self._blocks)
-        return result
+            result -= result.sum(axis=0) / len(result)
+        return result.T.copy()
 
     def _diagonal(self, curvatures: Doubles, rows: Indices | None, damping: Doubles) -> Operator:
         """Return the inverse of the diagonal, for columns centred with the curvature as weight."""
         design = self._loss.design
+        self._products_since_blocks += 3  # Its passes, and the steps that it wastes.
         diagonal = design.column_sums(curvatures, rows, squared=True)
         diagonal[-1] += 1e-12 * diagonal[-1].max() or 1.0
         if self._penalty.fit_intercept:

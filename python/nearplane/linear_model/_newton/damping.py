@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from nearplane._types import Doubles
 from nearplane.linear_model._newton.driver import Point, Steps
-from nearplane.linear_model._newton.loss import RowSampler
+from nearplane.linear_model._newton.sampling import Leverage
 
 # Damping this weak cannot make a large decrease look negligible.
 _HARMLESS = 1e-3
@@ -17,8 +17,8 @@ class DampedSteps(Steps):
     is then huge, and the line search has to cut the step of every other column along with it.
     """
 
-    def __init__(self, sampler: RowSampler, share: float) -> None:
-        self._sampler, self._share = sampler, share
+    def __init__(self, leverage: Leverage, share: float) -> None:
+        self._leverage, self._share = leverage, share
 
     def find(self, point: Point, target: float) -> Doubles:
         while True:
@@ -37,7 +37,7 @@ class DampedSteps(Steps):
         """Return what to add to the diagonal of the Hessian, for each column."""
         if not self._share:
             return 0.0
-        squares = self._sampler.column_squares
+        squares = self._leverage.column_squares
         return squares * (self._share * curvatures.sum() / len(curvatures) / squares[-1])
 
     @abstractmethod

@@ -1,18 +1,20 @@
 """The training matrix as the optimisers see it: shifted, and with a last column of ones."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Csr, as_rows
-from nearplane._types import Doubles, Features, Floats, Indices
+from nearplane._types import Doubles, Features, Indices
+from nearplane._validation import require_finite
 from nearplane.linear_model._newton.cholesky import require_representable
 from nearplane.linear_model._newton.row_space import RowSpace
 
 _PROBE_ROWS = 31
+_CACHED_VALUES = 1 << 20
 
 
 class Design:
@@ -21,8 +23,8 @@ class Design:
     Coefficients of Z have a row for each of its columns, and a column for each score.
     """
 
-    def __init__(self, X: Features, offset: Doubles, threads: int) -> None:
-        self.offset, self.threads = offset, threads
+    def __init__(self, X: Features, offset: Doubles, threads: int, checked: bool = True) -> None:
+        self.offset, self.threads, self._checked = offset, threads, checked
         self.dense = isinstance(X, np.ndarray)
         if not self.dense and offset.any():
             values = X.data[: X.nnz] - offset[X.indices[: X.nnz]]
@@ -32,6 +34,20 @@ class Design:
         self.shift = offset if self.dense else np.zeros(X.shape[1])
         self.n_rows, self.n_columns = X.shape[0], X.shape[1] + 1
         self.row_size = X.size / X.shape[0] + 1
+
+    @classmethod
+    def of(cls, X: Features, fit_intercept: bool, threads: int) -> "Design":
+        """Take an `X` that may hold a NaN. If it is tall, its first pass will find that for free."""
+        later = isinstance(X, np.ndarray) and X.size > _CACHED_VALUES and len(X) > 30 * X.shape[1]
+        if not later:
+            require_finite(X, "X", threads)
+        return cls(X, typical_row(X, fit_intercept), threads, checked=not later)
+
+    def check_values(self, sums: Doubles | None = None) -> None:
+        """Refuse a NaN or an infinity in X. Finite `sums` of all its values prove there is none."""
+        if not self._checked and (sums is None or not np.isfinite(sums).all()):
+            require_finite(self.X, "X", self.threads)
+        self._checked = True
 
     def gram(self, weights: Doubles, rows: Indices | None) -> Doubles:
         passes = get_backend().linear
@@ -45,18 +61,22 @@ class Design:
 
     def row_norms(self, scales: Doubles) -> Doubles:
         norms = get_backend().loss.row_norms(self.rows, self.shift, scales, self.threads)
-        require_representable(norms.max())
+        self.check_values(largest := norms.max())
+        require_representable(largest)
         return norms
 
     def dual_scales(self, fit_intercept: bool) -> tuple[Doubles, float]:
         """Return the rows' squared norms, and the one that dual methods give the intercept."""
-        norms = self.row_norms(np.append(np.ones(self.n_columns - 1), 0))
+        scales = np.ones((self.n_columns, 1))
+        scales[-1] = 0
+        norms = self.row_norms(scales)[0]
         probe = np.sort(norms[:: len(norms) // 100 + 1])
         typical = probe[len(probe) // 2] or norms.mean() or 1.0
         return norms, float(typical) / 8 * fit_intercept
 
     def subset(self, rows: Indices) -> "Design":
-        return Design(self.X[rows], self.shift, self.threads)
+        part = self.X.take(rows, axis=0) if self.dense else self.X[rows]
+        return Design(part, self.shift, self.threads, self._checked)
 
     def take(self, rows: Indices | slice) -> Doubles:
         """Return some rows of Z, dense."""
@@ -109,11 +129,10 @@ def typical_row(X: Features, fit_intercept: bool) -> Doubles:
     if isinstance(X, np.ndarray):
         values = np.sort(X[probe], axis=0)
         return values[len(values) // 2].astype(np.float64)
-    shortest = np.diff(X.indptr).argmin()
-    full = X.indices[X.indptr[shortest] : X.indptr[shortest + 1]]
-    for row in range(X.shape[0])[probe]:
-        full = np.intersect1d(full, X.indices[X.indptr[row] : X.indptr[row + 1]], True)
-        if not len(full):
+    stored = (X.indices[X.indptr[row] : X.indptr[row + 1]] for row in range(X.shape[0])[probe])
+    shared = set(next(stored).tolist())
+    for columns in stored:
+        if not (shared := shared.intersection(columns.tolist())):
             return offset
     full = np.flatnonzero(np.bincount(X.indices[: X.nnz], minlength=X.shape[1]) == X.shape[0])
     offset[full] = typical_row(X[probe][:, full].toarray(), True)
@@ -132,15 +151,26 @@ class ModelMap(NamedTuple):
         weights[:, self.kept] = coef[:-1].T
         return weights, coef[-1] - self.offset @ coef[:-1]
 
-    def inverse(self, weights: Floats, intercept: Floats) -> Doubles:
+    def warm_start(self, model: Any, n_scores: int) -> Doubles | None:
+        """Return the coefficients of Z that `model` should resume from, if any."""
+        if not (model.warm_start and hasattr(model, "coef_")):
+            return None
+        weights = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
+        if weights.shape != (n_scores, self.n_features):
+            raise ValueError(
+                f"warm_start=True, but coef_ has the shape {weights.shape} and this data needs "
+                f"{(n_scores, self.n_features)}. Set warm_start=False."
+            )
         kept = weights[:, self.kept]
-        return np.ascontiguousarray(np.vstack([kept.T, intercept + kept @ self.offset]))
+        intercept = model.intercept_ * model.fit_intercept + kept @ self.offset
+        return np.ascontiguousarray(np.vstack([kept.T, intercept]))
 
 
 def drop_empty_columns(X: Features) -> tuple[Features, Indices | slice]:
     """Return `X` and the columns kept: hashed text leaves most of a million columns empty."""
     if isinstance(X, np.ndarray) or X.shape[1] < max(X.nnz // 4, 1000):
         return X, slice(None)
+    require_finite(X)  # While its message can still name the column.
     used = np.zeros(X.shape[1], bool)
     used[X.indices[: X.nnz]] = used[0] = True
     kept = np.flatnonzero(used)

@@ -129,13 +129,14 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
         step = steps.find(point, target)
         decrement = objective.decrement(point, step)
         require_representable(decrement + point.value)
-        final = None
+        final = reached = None
         if abs(decrement) <= 2 * target or previous / 2 < decrement < _NOISE * point.value:
-            final = _last_step(objective, point, step, decrement, options.patience * target)
+            reached = objective.at(point.coef + step)
+            final = _last_point(objective, point, reached, step, options.patience * target)
         if final:
             point, finished = final, True
         else:
-            point, length = _search_line(objective, point, step, decrement)
+            point, length = _search_line(objective, point, step, decrement, reached)
             steps.review(length, previous / 4 < decrement < 1e-3 * point.value)
             # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
             stalled = not length and abs(decrement) < max(1e-8 * point.value, 2 * target)
@@ -147,35 +148,36 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
     return Result(point.coef, options.max_iter, False, point.value)
 
 
-def _last_step(
-    objective: Objective, start: Point, step: Doubles, decrement: float, least: float
+def _last_point(
+    objective: Objective, start: Point, point: Point, step: Doubles, least: float
 ) -> Point | None:
-    """Return where to end, or None if the objective is still falling at the end of `step`.
+    """Return where to end, or None if the objective is still falling at `point`, after `step`.
 
     An outlier on its own side makes the model stiff and its promise small, until it is further
     out: then the other rows get their say.
     """
-    point, noise = objective.at(start.coef + step), _NOISE * start.value
+    decrement, noise = objective.decrement(start, step), _NOISE * start.value
     if decrement > max(least, noise) and objective.slope(point, step) < -0.15 * decrement:
         return None
     return point if point.value <= start.value + max(decrement, 10 * noise) else start
 
 
 def _search_line(
-    objective: Objective, start: Point, step: Doubles, decrement: float
+    objective: Objective, start: Point, step: Doubles, decrement: float, reached: Point | None
 ) -> tuple[Point, float]:
     """Return a point near the minimum along `step`, and the multiple of `step` that reaches it.
 
     It also looks beyond the step: on nearly separable classes that halves the iterations.
+    `reached` is the end of the step, if that is known.
     """
     best, best_length = start, 0.0
     low, high = _Trial(0.0, start.value, -decrement), None
     # The objective cannot go below zero, so a step that promises far more is far too long.
-    length = min(1.0, 4 * start.value / decrement)
+    length = min(1.0, 4 * start.value / decrement) if decrement > 0 else 0.0
     # Going beyond the step would undo the zeros that an L1 penalty has just found.
     longest = 1.0 if objective.penalty.l1 and decrement < 0.1 * start.value else math.inf
     for trial in range(_MAX_TRIALS if decrement > 0 else 0):
-        point = objective.at(start.coef + length * step)
+        point = reached if reached and length == 1 else objective.at(start.coef + length * step)
         slope = objective.slope(point, step)
         if point.value <= best.value + _NOISE * start.value:
             best, best_length = point, length

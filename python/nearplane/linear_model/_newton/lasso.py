@@ -10,7 +10,8 @@ from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
 from nearplane.linear_model._newton.design import dense_as_csr
 from nearplane.linear_model._newton.driver import Penalty, Point
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler
+from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.sampling import Leverage
 
 _MAX_ROUNDS = 20
 _MAX_SWEEPS = 300
@@ -52,8 +53,8 @@ def _descend(
 class CoordinateSteps(DampedSteps):
     """Descends on the columns of the design, so that the Hessian is never formed."""
 
-    def __init__(self, loss: RowLoss, sampler: RowSampler, penalty: Penalty) -> None:
-        super().__init__(sampler, 0.1)
+    def __init__(self, loss: RowLoss, leverage: Leverage, penalty: Penalty) -> None:
+        super().__init__(leverage, 0.1)
         self._loss = loss
         self._l1 = _per_feature(penalty.l1, loss.design.n_columns)
         self._l2 = _per_feature(penalty.l2, loss.design.n_columns)
@@ -104,7 +105,7 @@ class CoordinateSteps(DampedSteps):
         if len(order) <= size:
             return order
         excess = np.abs(point.gradient.ravel()[order]) - self._l1[columns]
-        promise = np.where(held, np.inf, excess**2 / self._sampler.column_squares[columns])
+        promise = np.where(held, np.inf, excess**2 / self._leverage.column_squares[columns])
         return order[np.argsort(-promise, kind="stable")[:size]]
 
 

@@ -1,18 +1,17 @@
-"""A loss summed over the rows of a design, and samples of the rows that give it its curvature."""
+"""A loss summed over the rows of a design."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
 
 import numpy as np
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.loss import Loss
-from nearplane._types import Array, Codes, Doubles, Floats, Indices
+from nearplane._types import Array, Codes, Doubles, Indices
 from nearplane.linear_model._newton.design import Design
+from nearplane.linear_model._newton.sampling import RowSampler, Sample
 
 # Values in one chunk of the rows that the softmax Hessian is built from.
 _CHUNK_SIZE = 1 << 17
-_DRAWS = 16381  # A prime, so that no period in the data lines up with it.
 
 
 def require_two_classes(classes: Array, labels: Codes, weights: Doubles | None) -> Doubles:
@@ -27,52 +26,6 @@ def require_two_classes(classes: Array, labels: Codes, weights: Doubles | None) 
             f"contains only one class: {classes.tolist()[totals.argmax()]!r}."
         )
     return totals
-
-
-@cache
-def _uniform_draws() -> Floats:
-    """Evenly spread numbers in (0, 1), in a fixed random order."""
-    return (np.random.default_rng(0).permutation(_DRAWS) + 0.5) / _DRAWS
-
-
-class RowSampler:
-    """Picks rows in proportion to their share of the Hessian, and weights them to be unbiased.
-
-    A row's share is its curvature times its leverage, here that of the Hessian's diagonal (Xu,
-    Yang, Roosta, Re and Mahoney, NIPS 2016), so that outliers and rare columns are never missed.
-    """
-
-    def __init__(self, design: Design, weights: Doubles | None, l2: float) -> None:
-        self._design, self._weights, self._l2 = design, weights, l2
-        self._turn = 0
-
-    @cached_property
-    def column_squares(self) -> Doubles:
-        weights = np.ones(self._design.n_rows) if self._weights is None else self._weights
-        return self._design.column_sums(weights[None], None, squared=True)[:, 0]
-
-    @cached_property
-    def _leverage(self) -> Doubles:
-        # A tenth is a typical curvature; it matters only beside the penalty.
-        diagonal = self.column_squares / 10
-        diagonal[:-1] += self._l2
-        return self._design.row_norms(1 / np.where(diagonal > 1e-300, diagonal, np.inf))
-
-    @cached_property
-    def _draws(self) -> Floats:
-        return np.resize(_uniform_draws(), self._design.n_rows + _DRAWS)
-
-    def sample(self, curvature: Doubles, budget: float) -> tuple[Indices | None, Doubles]:
-        """Return at most about `budget` rows (None for all) and weights to replace `curvature`."""
-        if budget == np.inf:
-            return None if curvature.min() > 0 else curvature.nonzero()[0], curvature
-        chance = curvature * self._leverage
-        chance *= budget / (chance.sum() + 1e-300)
-        self._turn = (self._turn + 997) % _DRAWS
-        rows = (chance > self._draws[self._turn : self._turn + len(chance)]).nonzero()[0]
-        weights = np.zeros(len(chance))
-        weights[rows] = curvature[rows] / np.minimum(chance[rows], 1)
-        return rows, weights
 
 
 @dataclass(frozen=True)
@@ -95,7 +48,7 @@ class RowLoss:
     def evaluate(self, coef: Doubles) -> tuple[float, Doubles, Doubles]:
         """Return the value, the gradient and the state."""
         Z = self.design
-        return get_backend().loss.evaluate(
+        result = get_backend().loss.evaluate(
             Z.rows,
             Z.shift,
             coef,
@@ -105,6 +58,8 @@ class RowLoss:
             self.weights,
             Z.threads,
         )
+        Z.check_values(result[1])
+        return result
 
     def curvatures(self, state: Doubles) -> Doubles:
         """Return the second derivative along each score, for each row."""
@@ -116,17 +71,12 @@ class RowLoss:
             curvatures *= self.weights
         return curvatures
 
-    def sample(
-        self, curvatures: Doubles, sampler: RowSampler, budget: float
-    ) -> tuple[Indices | None, Doubles]:
+    def sample(self, curvatures: Doubles, sampler: RowSampler, budget: float) -> Sample:
         """Return the rows and weights for `hessian` and `hessian_product`."""
         if not self.softmax:
-            return sampler.sample(curvatures[0], budget)
-        # Each class gets the same share of the sample, however rare it is.
-        total = 1 / (curvatures.sum(axis=1) + 1e-100) @ curvatures
-        rows, weights = sampler.sample(total, budget)
-        weights = weights / (total + 1e-300)
-        return rows, weights if self.weights is None else weights * self.weights
+            return sampler.for_score(curvatures, 0, budget)
+        weights = np.ones(self.design.n_rows) if self.weights is None else self.weights
+        return sampler.for_all_scores(curvatures, weights, budget)
 
     def hessian_product(
         self, state: Doubles, rows: Indices | None, weights: Doubles, vector: Doubles

@@ -20,8 +20,9 @@ from nearplane.linear_model._newton.driver import (
     minimise,
 )
 from nearplane.linear_model._newton.lasso import CoordinateSteps
-from nearplane.linear_model._newton.loss import RowLoss, RowSampler
-from nearplane.linear_model._newton.steps import FactorisedSteps
+from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.sampling import Leverage, RowSampler
+from nearplane.linear_model._newton.steps import SampledSteps
 
 # Unknowns up to which an unpenalised fit forms the Hessian, and so has standard errors.
 MAX_UNPENALISED_BINARY = 1000
@@ -41,21 +42,22 @@ def precision_for(tol: float) -> float:
 
 def solve(
     loss: RowLoss,
-    sampler: RowSampler,
+    leverage: Leverage,
     penalty: Penalty,
     starts: list[Doubles],
     options: Options,
 ) -> Result:
     """Minimise from the best of `starts`."""
-    objective, point = Objective(loss.evaluate, penalty), None
+    objective, point, alike = Objective(loss.evaluate, penalty), None, False
     if options.max_iter > 10 and len(starts) == 1 and not starts[0][:-1].any():
         if _is_tall(loss.design, starts[0].size):
             point = _start_from_subsample(loss, objective, starts[0])
+            alike = point is not None
         elif is_squat(loss.design, penalty):
             point = _start_in_row_space(loss, objective, starts[0], options)
     point = point or best_start(objective, starts)
-    steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1])
-    if penalty.absent and not isinstance(steps, FactorisedSteps):
+    steps = _choose_steps(loss, RowSampler(leverage, alike=alike), penalty, starts[0].shape[1])
+    if penalty.absent and not isinstance(steps, SampledSteps):
         # This fit has no standard errors to be exact for, and with few rows no optimum either.
         slack = 1e3 if loss.design.n_columns < loss.design.n_rows else 5e4
         options = replace(options, precision=options.precision * slack, patience=2)
@@ -63,7 +65,7 @@ def solve(
 
 
 def solve_logistic(
-    loss: RowLoss, sampler: RowSampler, penalty: Penalty, starts: list[Doubles], options: Options
+    loss: RowLoss, leverage: Leverage, penalty: Penalty, starts: list[Doubles], options: Options
 ) -> Result:
     """As `solve`, after dual coordinate ascent where that suits: L2 on wide, sparse rows."""
     design, n_scores = loss.design, starts[0].shape[1]
@@ -80,7 +82,7 @@ def solve_logistic(
             options.watch(coef)
             return Result(coef, min(epochs, options.max_iter), True, np.nan)
         starts = [*starts, coef]
-    return solve(loss, sampler, penalty, starts, options)
+    return solve(loss, leverage, penalty, starts, options)
 
 
 def best_start(objective: Objective, starts: list[Doubles]) -> Point:
@@ -104,16 +106,9 @@ def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores
     hinged = loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= MAX_RANK + 1
     if not (hinged or forms_hessian(design, penalty, n_scores)):
         if penalty.l1:
-            return CoordinateSteps(loss, sampler, penalty)
+            return CoordinateSteps(loss, sampler.leverage, penalty)
         return ConjugateSteps(loss, sampler, penalty, n_scores)
-
-    def hessian(state: Doubles, budget: float) -> Doubles:
-        return loss.hessian(state, *loss.sample(loss.curvatures(state), sampler, budget))
-
-    # Thirty rows an unknown, and more while they cost little beside a pass over all rows.
-    size = design.n_columns * n_scores
-    budget = max(30 * size, min(2e7 / size**2, 4000), design.n_rows / (size + 30))
-    return FactorisedSteps(hessian, penalty, budget, design.n_rows)
+    return SampledSteps(loss, sampler, penalty, n_scores)
 
 
 def _is_tall(design: Design, n_unknowns: int) -> bool:
@@ -132,10 +127,10 @@ def _start_in_row_space(
     """Solve a problem of one column a row. Inner products lose digits, so it is only a start."""
     factor, penalty = loss.design.row_space.factor, objective.penalty
     design = Design(factor, np.zeros(factor.shape[1]), loss.design.threads)
-    sampler = RowSampler(design, loss.weights, penalty.l2)
+    leverage = Leverage(design, loss.weights, penalty.l2)
     quiet = Options(options.precision, options.max_iter)
     result = solve(
-        replace(loss, design=design), sampler, penalty, [start[-design.n_columns :]], quiet
+        replace(loss, design=design), leverage, penalty, [start[-design.n_columns :]], quiet
     )
     point = objective.at(loss.design.from_row_space(result.coef))
     return point if point.value < 2 * result.value else None
@@ -152,7 +147,7 @@ def _start_from_subsample(loss: RowLoss, objective: Objective, start: Doubles) -
     part_loss = replace(loss, design=part, labels=loss.labels[rows], weights=weights)
     part_penalty = penalty._replace(l1=penalty.l1 / 4, l2=penalty.l2 / 4)
     part_objective = Objective(part_loss.evaluate, part_penalty)
-    sampler = RowSampler(part, weights, part_penalty.l2)
+    sampler = RowSampler(Leverage(part, weights, part_penalty.l2))
     steps = _choose_steps(part_loss, sampler, part_penalty, start.shape[1])
     rough = Options(precision=5e-3, max_iter=6, patience=2)
     result = minimise(part_objective, steps, part_objective.at(start), rough)

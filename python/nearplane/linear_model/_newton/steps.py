@@ -1,17 +1,13 @@
 """Newton steps from a Hessian that is formed and factorised."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from nearplane._types import Doubles
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.driver import Penalty, Point, Steps
 from nearplane.linear_model._newton.lasso import minimise_quadratic
-
-# From a point's state and a number of rows to sample, which may be infinite, to a new matrix.
-Hessian = Callable[[Any, float], Doubles]
+from nearplane.linear_model._newton.loss import RowLoss
+from nearplane.linear_model._newton.sampling import RowSampler
 
 
 def add_penalty(hessian: Doubles, penalty: Penalty, n_scores: int) -> Doubles:
@@ -23,21 +19,18 @@ def add_penalty(hessian: Doubles, penalty: Penalty, n_scores: int) -> Doubles:
 
 
 class FactorisedSteps(Steps):
-    """With m sampled rows and p unknowns, each step leaves about p / m of the gap."""
+    """For points whose state is the Hessian of the loss."""
 
-    def __init__(self, form: Hessian, penalty: Penalty, budget: float, n_rows: int) -> None:
-        self._form, self._penalty = form, penalty
-        self._budget, self._n_rows = budget, n_rows
-
-    def review(self, length: float, slow: bool) -> None:
-        if length < 0.2 or slow:
-            self._budget *= 4
+    def __init__(self, penalty: Penalty) -> None:
+        self._penalty = penalty
 
     def find(self, point: Point, target: float) -> Doubles:
-        exact = 2 * self._budget >= self._n_rows
-        self.hessian = self._form(point.state, np.inf if exact else self._budget)
+        return self._step(point, point.state)
+
+    def _step(self, point: Point, of_loss: Doubles) -> Doubles:
+        self.hessian = of_loss
         n_scores = point.coef.shape[1]
-        hessian = add_penalty(self.hessian.copy(), self._penalty, n_scores)
+        hessian = add_penalty(of_loss.copy(), self._penalty, n_scores)
         if n_scores > 1:
             self._hold_class_sums(hessian, n_scores)
         if self._penalty.l1:
@@ -45,15 +38,7 @@ class FactorisedSteps(Steps):
             l1[-n_scores:] = 0
             minimise_quadratic(hessian, point.gradient.ravel(), l1, coef.ravel())
             return coef - point.coef
-        step = Cholesky(hessian).solve(-point.gradient.ravel()).reshape(point.coef.shape)
-        if (
-            self._penalty.absent
-            and not exact
-            and -np.vdot(point.gradient, step) < 1e-5 * point.value
-        ):
-            self._budget = np.inf  # Standard errors need the last Hessian to be exact.
-            return self.find(point, target)
-        return step
+        return Cholesky(hessian).solve(-point.gradient.ravel()).reshape(point.coef.shape)
 
     def _hold_class_sums(self, hessian: Doubles, n_classes: int) -> None:
         """Give curvature to adding one number to all classes, which softmax cannot see.
@@ -64,3 +49,36 @@ class FactorisedSteps(Steps):
         held = np.arange(n_columns - 1 if self._penalty.l1 else 0, n_columns)
         scales = hessian.diagonal().reshape(n_columns, n_classes).sum(axis=1)[held] / n_classes**2
         hessian.reshape((n_columns, n_classes) * 2)[held, :, held, :] += scales[:, None, None]
+
+
+class SampledSteps(FactorisedSteps):
+    """With m sampled rows and p unknowns, each step leaves about p / m of the gap."""
+
+    def __init__(self, loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> None:
+        super().__init__(penalty)
+        self._loss, self._sampler = loss, sampler
+        # Thirty rows an unknown, and more while they cost little beside a pass over all rows.
+        size = loss.design.n_columns * n_scores
+        self._budget = max(30 * size, min(2e7 / size**2, 4000), loss.design.n_rows / (size + 30))
+        self._misled = False
+
+    def review(self, length: float, slow: bool) -> None:
+        if self._misled and (length < 0.2 or slow):
+            self._budget *= 4
+        if length < 0.6 or slow:
+            self._sampler.refocus()
+            self._misled = True
+
+    def find(self, point: Point, target: float) -> Doubles:
+        loss, exact = self._loss, 2 * self._budget >= self._loss.design.n_rows
+        budget = np.inf if exact else self._budget
+        sample = loss.sample(loss.curvatures(point.state), self._sampler, budget)
+        step = self._step(point, loss.hessian(point.state, *sample))
+        if (
+            self._penalty.absent
+            and not exact
+            and -np.vdot(point.gradient, step) < 1e-5 * point.value
+        ):
+            self._budget = np.inf  # Standard errors need the last Hessian to be exact.
+            return self.find(point, target)
+        return step
