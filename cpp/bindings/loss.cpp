@@ -85,7 +85,10 @@ py::array bind_row_norms(py::handle X, py::handle shift, py::handle scales, int 
     const auto shifts = as_span<const double>(shift, "shift", view.cols);
     const auto coef = as_coefficients(scales, "scales", view.cols + 1, kAnySize);
     const auto norms = new_matrix<double>(coef.cols, view.rows);
-    const Pass pass{.link = Link::only_score, .n_scores = coef.cols, .squared = true, .written = norms.view.data};
+    const Pass pass{.link = Link::only_score,
+                    .n_scores = coef.cols,
+                    .squared = true,
+                    .written = norms.view.data};
     without_gil(threads, [&](Context& context) {
       run_pass(context, view, shifts, pass, view.rows, coef, {});
     });

@@ -11,6 +11,9 @@
 namespace nearplane {
 namespace {
 
+// On word counts, steps this much too long save a fifth of the visits; longer ones save no more.
+constexpr double kOverRelaxation = 1.25;
+
 template <class T>
 struct DenseRow {
   const T* values;
@@ -65,7 +68,8 @@ class Descent {
       const double ridge = problem.squared ? 0.5 / cost : 0;
       if (cost == 0) continue;
       const double curvature = problem.squared_norms[i] + problem.intercept_step + ridge;
-      variables_.push_back({row_of(X, i, shift), positive ? 1.0 : -1.0, cost, 0.0, ridge, 1 / curvature});
+      variables_.push_back(
+          {row_of(X, i, shift), positive ? 1.0 : -1.0, cost, 0.0, ridge, 1 / curvature});
     }
     n_active_ = std::ssize(variables_);
   }
@@ -81,7 +85,7 @@ class Descent {
       if (!(estimate <= goal * objective_) && visits < next_check) continue;
       gap = check();
       if (!(gap > options.tol)) break;
-      goal = std::max(std::min(gap, goal) / 30, options.tol / 2);
+      goal = std::max(std::min(gap, goal) / 30, 0.7 * options.tol);
       next_check = visits + 8 * size;
     }
     coef_[X_.cols] = intercept_;
@@ -123,7 +127,7 @@ class Descent {
       if (settled(v, found, threshold_)) continue;
       gap += gap_of(v, found);
       const double slope = found - v.ridge * v.alpha;
-      double alpha = std::max(v.alpha + slope * v.inverse_curvature, 0.0);
+      double alpha = std::max(v.alpha + kOverRelaxation * slope * v.inverse_curvature, 0.0);
       if (!problem_.squared) alpha = std::min(alpha, v.cost);
       if (const double step = alpha - v.alpha; step != 0) {
         v.alpha = alpha;
@@ -137,7 +141,7 @@ class Descent {
       std::swap(v, variables_[kept++]);
     }
     n_active_ = kept;
-    threshold_ = 2 * std::sqrt(squared_moves / std::max(moves, Index{1}));
+    threshold_ = 0.7 * std::sqrt(squared_moves / std::max(moves, Index{1}));
     return gap;
   }
 

@@ -40,7 +40,8 @@ class Ascent {
     for (Index i = 0; i < X.rows; ++i) {
       if (problem.costs[i] == 0) continue;
       double* beliefs = &beliefs_[i * width_];
-      rows_.push_back({X.row(i), problem.labels[i], problem.costs[i], problem.squared_norms[i], beliefs, 0});
+      rows_.push_back(
+          {X.row(i), problem.labels[i], problem.costs[i], problem.squared_norms[i], beliefs, 0});
       if (n_scores > 1) beliefs[problem.labels[i]] = 1;
     }
   }

@@ -192,8 +192,9 @@ double run_dense(const Matrix<const T>& X, const Pass& pass, const Packed& packe
     const Tile tile = tile_at(packed, pass.n_scores, begin, std::min(step, end - begin), X.rows);
     pack(X, pass, packed, tile, end, values);
     if (pass.link != Link::only_sum) {
-      turned ? score_turned(values, X.cols, pass.n_scores, packed, tile, values + step * packed.width)
-             : score_dense(values, pass.n_scores, packed, tile);
+      turned
+          ? score_turned(values, X.cols, pass.n_scores, packed, tile, values + step * packed.width)
+          : score_dense(values, pass.n_scores, packed, tile);
     }
     total += apply_link(pass, tile);
     if (pass.link == Link::only_score) continue;

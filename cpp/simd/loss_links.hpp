@@ -128,7 +128,8 @@ inline void softmax_product(const Pass pass, const Tile tile) {
     gather(pass, tile, given, tile.labels + k * kTileRows);
     if (pass.rows) continue;
     // There are more runs than the hardware follows.
-    for (Index i = 0; i < tile.count; i += 8) __builtin_prefetch(given + tile.begin + tile.count + i);
+    for (Index i = 0; i < tile.count; i += 8)
+      __builtin_prefetch(given + tile.begin + tile.count + i);
   }
   for (Index i = 0; i < tile.count; i += kWidth) {
     const Doubles weight = load(tile.weights + i);
@@ -137,7 +138,8 @@ inline void softmax_product(const Pass pass, const Tile tile) {
       mean = xsimd::fma(load(tile.labels + at), load(tile.scores + at), mean);
     }
     for (Index at = i; at < size; at += kTileRows) {
-      (weight * load(tile.labels + at) * (load(tile.scores + at) - mean)).store_aligned(tile.scores + at);
+      (weight * load(tile.labels + at) * (load(tile.scores + at) - mean))
+          .store_aligned(tile.scores + at);
     }
   }
 }
@@ -174,7 +176,8 @@ inline Doubles apply_link(const Pass& pass, const Tile& tile) {
       break;
     case Link::only_score:
       for (Index k = 0; k < pass.n_scores; ++k) {
-        std::copy_n(tile.scores + k * kTileRows, tile.count, pass.written + k * tile.n_rows + tile.begin);
+        std::copy_n(tile.scores + k * kTileRows, tile.count,
+                    pass.written + k * tile.n_rows + tile.begin);
       }
   }
   return Doubles(0.0);

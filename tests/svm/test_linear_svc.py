@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
@@ -82,6 +83,17 @@ def test_nearly_hard_margin_converges(shape):
     assert_stationary(tight, X, squared_hinge_slopes(tight, X, y), 0, 1e-2)
     model = LinearSVC(C=100).fit(X, y)
     assert objective(model, X, y) == pytest.approx(objective(tight, X, y), rel=1e-4)
+
+
+def test_l1_fit_near_a_hard_margin_on_unscaled_columns_converges():
+    X, y = labelled_problem(40, 70, 2)
+    X *= np.logspace(-2, 4, 70)
+    model = LinearSVC("l1", C=1e3, max_iter=150).fit(X, y)
+    # At this C the optimum is that of the hard margin, which is a linear programme.
+    signed = signs_of(y) * np.c_[X, np.ones(len(X))]
+    costs = np.tile(np.append(np.ones(70), 0), 2)
+    hard = linprog(costs, -np.c_[signed, -signed], -np.ones(len(X)))
+    assert objective(model, X, y) == pytest.approx(hard.fun, rel=1e-4)
 
 
 def test_wide_fit_with_one_huge_column_is_the_optimum():

@@ -10,7 +10,7 @@ from nearplane._backend import get_backend
 from nearplane._backend.contract.loss import DualProblem, Loss
 from nearplane._types import Codes, Doubles
 from nearplane.linear_model._newton.design import Design
-from nearplane.linear_model._newton.driver import Options, Penalty
+from nearplane.linear_model._newton.driver import Options, Penalty, Result
 from nearplane.linear_model._newton.loss import RowLoss
 from nearplane.linear_model._newton.sampling import Leverage
 from nearplane.linear_model._newton.solve import (
@@ -30,6 +30,7 @@ _EPOCHS_BEFORE_NEWTON = 400
 # A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
 _EPOCHS_OF_WARM_UP = 5
 _MAX_SMOOTH_STEPS = 50
+_STEPS_BEFORE_EASING, _EASING = 25, 4
 
 
 class Plane(NamedTuple):
@@ -101,8 +102,37 @@ def solve_squared_hinge(
             problems.max_iter - plane.n_iter,
             watch=lambda coef, k=k: watch(k, coef[:, 0]) if watch else None,  # type: ignore[misc]
         )
-        result = solve(loss, leverage, penalty, problems.starts_of(k, plane.coef[:, None]), options)
+        minimise = _ease_l1 if penalty.l1 else solve
+        starts = problems.starts_of(k, plane.coef[:, None])
+        result = minimise(loss, leverage, penalty, starts, options)
         yield Plane(result.coef[:, 0], plane.n_iter + result.n_iter, result.converged)
+
+
+def _ease_l1(
+    loss: RowLoss, leverage: Leverage, penalty: Penalty, starts: list[Doubles], options: Options
+) -> Result:
+    """As `solve`; but if that struggles, come down to the penalty from a much stronger one.
+
+    Near a hard margin each step is cut short by a row that it had not reckoned with. From one
+    penalty to the next, the rows on the margin change little.
+    """
+    first = replace(options, max_iter=min(options.max_iter, _STEPS_BEFORE_EASING))
+    result = solve(loss, leverage, penalty, starts, first)
+    spent, coef = result.n_iter, np.zeros_like(result.coef)
+    if result.converged or spent == options.max_iter:
+        return result
+    strength = float(np.abs(loss.evaluate(coef)[1][:-1]).max())
+    while (strength := strength / _EASING) > penalty.l1:
+        rough = Options(
+            1e-3, min(_STEPS_BEFORE_EASING, (options.max_iter - spent) // 2), patience=2
+        )
+        stage = solve(loss, leverage, penalty._replace(l1=strength), [coef], rough)
+        spent, coef = spent + stage.n_iter, stage.coef
+    last = solve(
+        loss, leverage, penalty, [coef], replace(options, max_iter=options.max_iter - spent)
+    )
+    best = last if last.converged or last.value < result.value else result
+    return best._replace(n_iter=spent + last.n_iter)
 
 
 def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:

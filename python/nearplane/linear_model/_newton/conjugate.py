@@ -64,7 +64,9 @@ class ConjugateSteps(DampedSteps):
         rows, weights = loss.sample(curvatures, self._sampler, np.inf if exact else self._budget)
         price = self._price_of_blocks(len(weights if rows is None else rows), len(curvatures))
         if self._products_since_blocks >= price:
-            self._blocks = [self._block(curvatures, k, damping[:, 0]) for k in range(len(curvatures))]
+            self._blocks = [
+                self._block(curvatures, k, damping[:, 0]) for k in range(len(curvatures))
+            ]
             self._products_since_blocks = 0
 
         damped = damping.any()

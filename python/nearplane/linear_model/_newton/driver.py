@@ -53,6 +53,7 @@ class Steps(Protocol):
 
     def review(self, length: float, slow: bool) -> None:
         """Learn what multiple of the last step was best, and if the end game is going slowly."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class Objective:
 
 def minimise(objective: Objective, steps: Steps, point: Point, options: Options) -> Result:
     """Iterate from `point` until the decrease that Newton's method predicts is negligible."""
-    previous = math.inf
+    previous, length = math.inf, 1.0
     for n_iter in range(1, options.max_iter + 1):
         target = options.precision * (options.unit or point.value)
         step = steps.find(point, target)
@@ -136,7 +137,9 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
         if final:
             point, finished = final, True
         else:
-            point, length = _search_line(objective, point, step, decrement, reached)
+            # While rows are still leaving the boundary in numbers, each step falls short alike.
+            guess = min(length, 2.0) if length > 1.5 and decrement > 0.07 * point.value else 1.0
+            point, length = _search_line(objective, point, step, decrement, guess, reached)
             steps.review(length, previous / 4 < decrement < 1e-3 * point.value)
             # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.
             stalled = not length and abs(decrement) < max(1e-8 * point.value, 2 * target)
@@ -163,19 +166,26 @@ def _last_point(
 
 
 def _search_line(
-    objective: Objective, start: Point, step: Doubles, decrement: float, reached: Point | None
+    objective: Objective,
+    start: Point,
+    step: Doubles,
+    decrement: float,
+    guess: float,
+    reached: Point | None,
 ) -> tuple[Point, float]:
     """Return a point near the minimum along `step`, and the multiple of `step` that reaches it.
 
     It also looks beyond the step: on nearly separable classes that halves the iterations.
-    `reached` is the end of the step, if that is known.
+    It tries the multiple `guess` first. `reached` is the end of the step, if that is known.
     """
     best, best_length = start, 0.0
     low, high = _Trial(0.0, start.value, -decrement), None
     # The objective cannot go below zero, so a step that promises far more is far too long.
-    length = min(1.0, 4 * start.value / decrement) if decrement > 0 else 0.0
+    length = min(guess, 4 * start.value / decrement) if decrement > 0 else 0.0
     # Going beyond the step would undo the zeros that an L1 penalty has just found.
-    longest = 1.0 if objective.penalty.l1 and decrement < 0.1 * start.value else math.inf
+    sparing = objective.penalty.l1 and decrement < 0.1 * start.value and reached is None
+    longest = 1.0 if sparing else math.inf
+    length = min(length, longest)
     for trial in range(_MAX_TRIALS if decrement > 0 else 0):
         point = reached if reached and length == 1 else objective.at(start.coef + length * step)
         slope = objective.slope(point, step)
