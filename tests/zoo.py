@@ -90,6 +90,12 @@ SPECIMENS = [
         200,
         40,
     ),
+    Specimen(
+        "KNeighborsRegressor",
+        {"algorithm": "truncated_tree", "algorithm_params": {"depth": 3}},
+        "codes",
+        300,
+    ),
     Specimen("SVC", {"probability": True}),
     Specimen("SVC", {"kernel": "linear"}),
     Specimen("SVC", {"kernel": "poly"}, "sparse", n_cols=12),

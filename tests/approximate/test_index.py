@@ -27,6 +27,17 @@ def probing(algorithm, n_probes=2, k=5, metric="euclidean", **settings):
     )
 
 
+def calibrated(algorithm, k=5, **parameters):
+    """Any setting keeps the search from being exact, however small the data."""
+    settings = {"prototypes": {"n_cells": 128}, "truncated_tree": {"depth": 7}}
+    return NearestNeighbors(
+        n_neighbors=k,
+        algorithm=algorithm,
+        algorithm_params=settings.get(algorithm, {"n_tables": 1}),
+        **{"random_state": 0, **parameters},
+    )
+
+
 def recall(model, X, Q, k=None):
     """The share of the rows found that are no further than the true k-th neighbour."""
     found = model.kneighbors(Q, k)[0]
@@ -67,11 +78,50 @@ def test_hashing_reaches_its_target_on_bits(cpp):
 
 
 @each_algorithm
-@pytest.mark.parametrize("name", ["usps", "letter"])
-def test_recall_on_real_data(cpp, algorithm, name):
-    data = np.load(shared_file(f"data/{name}.npz"))
-    model = NearestNeighbors(n_neighbors=10, algorithm=algorithm, random_state=0)
-    assert recall(model.fit(data["X_train"]), data["X_train"], data["X_test"]) >= 0.89
+@pytest.mark.parametrize("name", ["usps", "letter", "gaussian"])
+def test_recall_reaches_its_target_even_where_cells_do_not_pay(cpp, algorithm, name):
+    if name == "gaussian":
+        X, Q = np.split(np.random.default_rng(0).normal(size=(8000, 32)), [6000])
+    else:
+        data = np.load(shared_file(f"data/{name}.npz"))
+        X, Q = data["X_train"], data["X_test"]
+    model = calibrated(algorithm, 10).fit(X)
+    assert model.algorithm_ == algorithm
+    assert 0.89 <= recall(model, X, Q) < 1
+
+
+@pytest.mark.parametrize("k", [10, 60, 150])
+def test_recall_holds_for_more_neighbours_than_a_cluster_has(cpp, k):
+    # One probe finds a row's own cluster, but the next clusters are all over the place.
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(200, 40))
+    X, Q = (centres.repeat(n, axis=0) + rng.normal(0, 0.01, (200 * n, 40)) for n in (20, 1))
+    assert recall(calibrated("prototypes").fit(X), X, Q, k) >= 0.89
+
+
+@each_algorithm
+@pytest.mark.parametrize("n_copies", [2, 12])
+def test_copies_do_not_flatter_the_recall_of_new_rows(cpp, algorithm, n_copies):
+    X, Q = np.split(np.random.default_rng(0).normal(size=(4000, 16)), [3000])
+    X = X.repeat(n_copies, axis=0)
+    assert recall(calibrated(algorithm, 1).fit(X), X, Q) >= 0.89
+
+
+def test_commonest_row_finds_its_copies(cpp):
+    X, _ = sheet(6000, 24)
+    for seed in range(8):
+        X[3000:] = X[seed]
+        model = calibrated("lsh", target_recall=0.6, random_state=seed).fit(X)
+        assert model.kneighbors(X[-1:])[1].tolist() == [[seed, 3000, 3001, 3002, 3003]]
+
+
+@each_algorithm
+def test_cells_list_one_copy_of_each_row_and_searches_find_the_others(backend, algorithm):
+    X = np.random.default_rng(0).integers(0, 2, (20_000, 5)) * 1.0
+    model = probing(algorithm, 6).fit(X)
+    assert len(model._searcher.index.partitions[0].order) == 32
+    expected = [np.flatnonzero((row == X).all(axis=1))[:5] for row in X[:50]]
+    np.testing.assert_array_equal(model.kneighbors(X[:50])[1], expected)
 
 
 @each_algorithm
@@ -153,6 +203,13 @@ def test_settings_are_obeyed(cpp, algorithm, setting, n_cells):
     assert len(model._searcher.index.partitions[0].offsets) == n_cells + 1
     assert recall(model, X, Q) < 1
     assert recall(probing(algorithm, n_cells, **setting).fit(X), X, Q) == 1
+
+
+def test_given_probes_hold_for_any_number_of_neighbours(cpp):
+    X, Q = sheet(900, 12, 50)
+    model = probing("truncated_tree", 1, depth=2).fit(X)
+    found = np.sort(model.kneighbors(Q, 225)[1])
+    assert len(np.unique(found, axis=0)) == 4
 
 
 def test_more_tables_find_more(cpp):

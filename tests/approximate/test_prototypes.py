@@ -58,6 +58,15 @@ def test_no_rare_class_is_lost(cpp, partitioner):
     assert model.predict_proba(X[-1:])[0, 1] > 0.99
 
 
+def test_rare_class_in_several_places_is_predicted_in_each(cpp):
+    rng = np.random.default_rng(0)
+    places = np.array([[-5.0, 0], [5, 0]])
+    X = np.vstack([rng.normal(size=(2000, 2)), rng.normal(places.repeat(4, axis=0), 0.1)])
+    model = NearestPrototypeClassifier(random_state=0).fit(X, np.arange(2008) >= 2000)
+    assert model.predict([*places, [0, 0]]).tolist() == [True, True, False]
+    assert len(model.prototypes_) <= 204
+
+
 def test_class_with_no_weight_keeps_its_column(cpp):
     X, y = np.arange(9.0)[:, None], np.repeat([0, 1, 2], 3)
     model = NearestPrototypeClassifier().fit(X, y, y != 1)
@@ -65,6 +74,23 @@ def test_class_with_no_weight_keeps_its_column(cpp):
     assert not model.predict_proba(X)[:, 1].any()
     np.testing.assert_array_equal(model.predict_proba([[4]]), [[0.5, 0, 0.5]])
     assert model.predict([[4]]).tolist() == [0]
+
+
+def test_probabilities_fall_as_a_power_of_the_distance_to_each_class(cpp):
+    rng = np.random.default_rng(0)
+    X, Q = rng.normal(size=(60, 3)), rng.normal(size=(30, 3))
+    model = NearestPrototypeClassifier(5, random_state=0).fit(X, np.digitize(X[:, 0], [-1, 0]))
+    distances = cdist(Q, model.prototypes_)
+    least = np.stack([distances[:, model.prototype_labels_ == c].min(axis=1) for c in range(3)], 1)
+    odds = least**-model.sharpness_
+    np.testing.assert_allclose(model.predict_proba(Q), odds / odds.sum(axis=1, keepdims=True))
+
+
+def test_prediction_is_the_likeliest_class_however_close_the_call(cpp):
+    model = NearestPrototypeClassifier().fit([[-1e9], [1e9]], [0, 1])
+    Q = np.arange(-5, 6)[:, None] * np.spacing(1e9)
+    np.testing.assert_array_equal(model.predict(Q), Q[:, 0] > 0)
+    np.testing.assert_array_equal(model.predict_proba(Q).argmax(axis=1), Q[:, 0] > 0)
 
 
 @pytest.mark.parametrize("separation", [0, 2, 5])
@@ -93,6 +119,13 @@ def test_hard_data_gives_finite_models(cpp, partitioner):
         model.fit(X, np.arange(200) % 3)
         assert np.isfinite(model.prototypes_).all()
         np.testing.assert_allclose(model.predict_proba(Q).sum(axis=1), 1)
+
+
+@each_partitioner
+def test_groups_keep_their_size_on_skewed_data(cpp, partitioner):
+    X = np.exp(np.random.default_rng(0).normal(size=(3000, 8)))
+    model = NearestPrototypeRegressor(partitioner=partitioner, random_state=0).fit(X, X[:, 0])
+    assert 270 <= len(model.prototypes_) <= 300
 
 
 def test_very_many_groups_are_as_good_as_few(cpp, monkeypatch):

@@ -29,6 +29,9 @@ from nearplane.neighbors._voting import own_weights
 
 # Rows on which the one parameter of the probabilities is fitted, at most.
 CALIBRATION_ROWS = 1000
+# One mean of a few scattered rows may lie where none of them does. So a rare class has smaller
+# groups, down to pairs, until it has this share of the average class's prototypes.
+RARE_SHARE = 0.2
 LEAF_SIZE = 30
 
 
@@ -65,14 +68,16 @@ class NearestPrototype(Estimator):
         X = _dense(check_features(self, X, reset=True))
         return Points.of(X, Metric(self.metric), thread_count(self.n_jobs))
 
+    def _group_count(self, n_rows: int) -> int:
+        return math.ceil(n_rows / self.group_size)
+
     def _group(
-        self, points: Points, rng: np.random.Generator, is_late: Array | None = None
+        self, points: Points, n_groups: int, rng: np.random.Generator, is_late: Array | None = None
     ) -> Cells:
         """Late rows take no part in forming the groups, and then join the nearest."""
-        n_rows = len(points.rows)
-        if self.group_size == 1:
+        n_rows, partition = len(points.rows), PARTITIONERS[self.partitioner]
+        if n_groups == n_rows:
             return Cells.from_labels(np.arange(n_rows))
-        partition, n_groups = PARTITIONERS[self.partitioner], math.ceil(n_rows / self.group_size)
         if is_late is None or not 0 < is_late.sum() <= n_rows - n_groups:
             return Cells.from_labels(partition(points, n_groups, rng))
         early = points.take(np.flatnonzero(~is_late))
@@ -99,7 +104,8 @@ class NearestPrototype(Estimator):
 class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
     """Predicts the class of the nearest mean of a group of training rows.
 
-    Each class is grouped by itself, so every class keeps at least one prototype.
+    Each class is grouped by itself, so every class keeps at least one prototype. Rare classes
+    have smaller groups.
 
     Parameters
     ----------
@@ -150,7 +156,7 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
         points, codes, weights = _weighed(points, codes, sample_weight)
         rng = new_generator(self.random_state)
         # A row that shaped its group lies too near the mean to stand for a new one.
-        size = min(CALIBRATION_ROWS, len(codes) // 5 + 1, 2**21 // len(self.classes_) + 1)
+        size = min(CALIBRATION_ROWS, len(codes) // 5 + 1)
         chosen = rng.choice(len(codes), size, replace=False)
         cells = self._group_each_class(points, codes, rng, np.isin(np.arange(len(codes)), chosen))
         self._prototype_codes = codes[cells.order[cells.offsets[:-1]]]
@@ -159,7 +165,8 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
         distances, found = self._near_prototypes(points.rows[chosen])
         shares = cells.shares(weights)[chosen, None] * (found == cells.labels()[chosen, None])
         distances = class_odds.without_own_share(distances, shares, self.metric)
-        self.sharpness_ = class_odds.fit_sharpness(self._by_class(distances, found), codes[chosen])
+        near_codes = self._prototype_codes[found]
+        self.sharpness_ = class_odds.fit_sharpness(distances, near_codes, codes[chosen])
         return self
 
     @property
@@ -177,10 +184,11 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
         self._check_fitted()
 
         def compute(block: Floats) -> Doubles:
-            distances = self._by_class(*self._near_prototypes(_dense(block)))
-            return class_odds.probabilities(distances, self.sharpness_)
+            distances, found = self._near_prototypes(_dense(block))
+            codes = self._prototype_codes[found]
+            return class_odds.probabilities(distances, codes, len(self.classes_), self.sharpness_)
 
-        row_bytes = 32 * (len(self.classes_) + class_odds.NEAR_PROTOTYPES)
+        row_bytes = 8 * len(self.classes_) + 96 * class_odds.NEAR_PROTOTYPES
         return map_blocks(self, X, compute, row_bytes=row_bytes)
 
     def _group_each_class(
@@ -188,9 +196,11 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
     ) -> Cells:
         by_class = Cells.from_labels(codes)
         labels, n_groups = np.empty_like(by_class.order), 0
+        rare_count = int(RARE_SHARE * self._group_count(len(codes)) / len(by_class.sizes))
         for begin, end in pairwise(by_class.offsets):
             members = by_class.order[begin:end]
-            groups = self._group(points.take(members), rng, is_late[members])
+            count = max(self._group_count(len(members)), min(rare_count, (len(members) + 1) // 2))
+            groups = self._group(points.take(members), count, rng, is_late[members])
             labels[members] = n_groups + groups.labels()
             n_groups += len(groups.sizes)
         return Cells.from_labels(labels)
@@ -198,10 +208,6 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
     def _near_prototypes(self, X: Floats) -> tuple[Doubles, Indices]:
         k = min(class_odds.NEAR_PROTOTYPES, self._index.n_rows)
         return nearest_in(self._index, X, k, thread_count(self.n_jobs))
-
-    def _by_class(self, distances: Doubles, found: Indices) -> Doubles:
-        codes = self._prototype_codes[found]
-        return class_odds.class_distances(distances, codes, len(self.classes_))
 
 
 class NearestPrototypeRegressor(RegressorMixin, MultiOutputMixin, NearestPrototype):
@@ -240,7 +246,8 @@ class NearestPrototypeRegressor(RegressorMixin, MultiOutputMixin, NearestPrototy
         points = self._check_points(X)
         targets = check_targets(y, len(points.rows), multi_output=True)
         points, targets, weights = _weighed(points, targets, sample_weight)
-        cells = self._group(points, new_generator(self.random_state))
+        n_groups = self._group_count(len(targets))
+        cells = self._group(points, n_groups, new_generator(self.random_state))
         columns = Points(targets.reshape(len(targets), -1), points.metric, None, points.threads)
         self.prototype_targets_ = columns.means(cells, weights).reshape(-1, *targets.shape[1:])
         self._keep_means(points, cells, weights)

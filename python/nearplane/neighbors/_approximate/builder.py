@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,14 @@ import numpy as np
 from nearplane._backend import get_backend
 from nearplane._types import Floats, Indices
 from nearplane._validation.parameters import Rule, integer
-from nearplane.neighbors._approximate import calibration
-from nearplane.neighbors._approximate.cells import Cells, Points
+from nearplane.neighbors._approximate.calibration import (
+    fewest_probes,
+    held_out_count,
+    probes_needed,
+    without_own_copies,
+)
+from nearplane.neighbors._approximate.cells import Cells, Points, nearest_in
+from nearplane.neighbors._approximate.costs import Costs
 from nearplane.neighbors._approximate.index import CellIndex, Partition, as_points
 from nearplane.neighbors._approximate.partitioners import (
     MAX_HYPERPLANES,
@@ -19,11 +26,9 @@ from nearplane.neighbors._approximate.partitioners import (
     new_generator,
     truncated_tree,
 )
-from nearplane.neighbors._embedding import Embedding
 from nearplane.neighbors._index import Metric
 from nearplane.neighbors._scan import ScanIndex, plain_table, scan_over
 from nearplane.neighbors._scan_codes import with_codes
-from nearplane.neighbors._searcher import Block, Searcher
 
 SETTINGS: Mapping[str, Mapping[str, Rule]] = {
     "lsh": {
@@ -39,8 +44,9 @@ APPROXIMATE_METRICS = ("cosine", "euclidean", "hamming")
 
 # Up to this width the exact k-d tree beats any partition.
 MOST_TREE_COLUMNS = 8
-# The effort is measured for up to this many neighbours, or `n_neighbors` if that is more.
-CALIBRATED_NEIGHBORS = 16
+# The effort is measured for up to this many neighbours, or `n_neighbors` if that is more. A
+# training row asks for one more than its caller, since it finds itself.
+CALIBRATED_NEIGHBORS = 101
 # So small that a held-out row only decides the mean of a cell that holds nothing else.
 HELD_OUT_WEIGHT = 1e-12
 
@@ -67,47 +73,53 @@ def check_settings(algorithm: str, settings: Mapping[str, Any] | None) -> dict[s
 def build_cell_index(
     X: Floats, metric: Metric, k: int, wanted: Approximation, threads: int
 ) -> CellIndex | None:
-    """Index a copy of `X`, unless an exact search would be faster and no effort is prescribed."""
-    n_rows, n_cols = X.shape
-    n_held_out = calibration.held_out_count(n_rows, wanted.target_recall)
-    n_cells, n_tables = _cell_count(n_rows, wanted.settings), wanted.settings.get("n_tables", 1)
-    costs = calibration.Costs(n_rows, n_cols, k, metric.name == "hamming")
-    prescribed = wanted.settings.get("n_probes")
-    could_win = (
-        wanted.target_recall < 1
-        and (n_cols > MOST_TREE_COLUMNS or metric.name == "hamming")
-        and costs.probing_wins(n_cells, 1, n_rows / n_cells, n_tables)
-    )
-    if n_held_out == 0 or k >= n_rows or not (prescribed or could_win):
+    """Index a copy of `X`, unless an exact search would be faster and no setting is given."""
+    if not _is_worth_trying(len(X), X.shape[1], metric, k, wanted):
         return None
+    backend = get_backend()
+    rows = backend.arrays.copy_to_rows(X, threads)
+    # Cells list the distinct rows only, and each of those leads to its copies.
+    distinct, next_copy = backend.scan.find_copies(rows, threads) or (None, None)
+    if distinct is not None and not _is_worth_trying(len(distinct), X.shape[1], metric, k, wanted):
+        return None
+    table = plain_table(rows, metric, threads)._replace(next_copy=next_copy)
 
     rng = new_generator(wanted.random_state)
-    held_out = np.sort(rng.choice(n_rows, n_held_out, replace=False))
-    table = plain_table(get_backend().arrays.copy_to_rows(X, threads), metric, threads)
-    assert isinstance(table.rows, np.ndarray)
-    commonest = _commonest(X[rng.integers(n_rows, size=63)]) if metric.name == "hamming" else None
+    numbers = np.arange(len(rows)) if distinct is None else distinct
+    held_out = np.sort(
+        rng.choice(len(numbers), held_out_count(len(numbers), wanted.target_recall), replace=False)
+    )
+    commonest = _commonest(rows[rng.choice(numbers, 63)]) if metric.name == "hamming" else None
     space = metric if commonest is None else Metric("euclidean")
-    points = Points(as_points(table.rows, commonest), space, table.scales, threads)
-    weights = np.ones(n_rows)
+    points = Points(as_points(rows, commonest), space, table.scales, threads)
+    points = points if distinct is None else points.take(distinct)
+    weights = np.ones(len(numbers))
     weights[held_out] = HELD_OUT_WEIGHT
 
     partitions = []
-    for _ in range(n_tables):
-        cells = Cells.from_labels(_labels(points, n_cells, wanted, rng, held_out))
-        codes = with_codes(table._replace(order=cells.order), threads).codes
+    for _ in range(wanted.settings.get("n_tables", 1)):
+        cells = Cells.from_labels(_labels(points, wanted, rng, held_out))
+        order = numbers[cells.order]
+        codes = with_codes(table._replace(order=order), threads).codes
         means = scan_over(points.means(cells, weights), space, threads)
-        partitions.append(Partition(*cells, codes, means))
+        partitions.append(Partition(order, cells.offsets, codes, means))
     first = partitions[0]
-    exact = ScanIndex.from_table(table.rows, table._replace(order=first.order, codes=first.codes))
+    exact = ScanIndex.from_table(rows, table._replace(order=first.order, codes=first.codes))
+    index = CellIndex(exact, partitions, commonest, np.ones(1, np.int64), 0.0)
+    return _calibrated(index, numbers[held_out], k, wanted, rng, threads)
 
-    depth = min(max(k + 1, CALIBRATED_NEIGHBORS), n_rows - 1)
-    needed, cell_size = _measure(exact, partitions, points, held_out, depth)
-    n_cells = min(partition.means.n_rows for partition in partitions)
-    n_probes = _probes_by_k(needed, wanted, n_cells)
-    if not (prescribed or costs.probing_wins(n_cells, n_probes[k - 1], cell_size, n_tables)):
-        return None
-    recall = float((needed[:, :k] <= n_probes[k - 1]).mean())
-    return CellIndex(exact, partitions, commonest, n_probes, recall)
+
+def _is_worth_trying(
+    n_rows: int, n_cols: int, metric: Metric, k: int, wanted: Approximation
+) -> bool:
+    if k >= n_rows or held_out_count(n_rows, wanted.target_recall) == 0:
+        return False
+    n_cells, is_packed = _cell_count(n_rows, wanted.settings), metric.name == "hamming"
+    return bool(wanted.settings) or (
+        wanted.target_recall < 1
+        and (n_cols > MOST_TREE_COLUMNS or is_packed)
+        and bool(Costs(n_rows, n_cols, is_packed, n_cells, n_rows / n_cells).probing_wins(1, k))
+    )
 
 
 def _cell_count(n_rows: int, settings: Mapping[str, int]) -> int:
@@ -122,8 +134,9 @@ def _commonest(sample: Floats) -> Floats:
 
 
 def _labels(
-    points: Points, n_cells: int, wanted: Approximation, rng: np.random.Generator, held_out: Indices
+    points: Points, wanted: Approximation, rng: np.random.Generator, held_out: Indices
 ) -> Indices:
+    n_cells = _cell_count(len(points.rows), wanted.settings)
     if wanted.algorithm == "lsh":
         return hash_buckets(points, n_cells, rng, wanted.settings.get("n_bits"))
     if wanted.algorithm == "prototypes":
@@ -131,21 +144,45 @@ def _labels(
     return truncated_tree(points, n_cells, rng)
 
 
-def _measure(
-    exact: ScanIndex, partitions: list[Partition], points: Points, held_out: Indices, k: int
-) -> tuple[Indices, float]:
-    """The probes that each neighbour of each held-out row needs, and the size of a row's cell."""
-    block = Block(slice(0, len(held_out)), exact.rows[held_out], held_out)
-    _, neighbors = Searcher(exact, Embedding(), "dense").nearest_to_block(block, k, points.threads)
-    needed = [
-        calibration.probes_needed(partition, points.rows[held_out], neighbors, points.threads)
-        for partition in partitions
-    ]
-    sizes = np.diff(partitions[0].offsets)
-    return np.min(needed, axis=0), np.average(sizes, weights=sizes)
+def _calibrated(
+    index: CellIndex,
+    held_out: Indices,
+    k: int,
+    wanted: Approximation,
+    rng: np.random.Generator,
+    threads: int,
+) -> CellIndex | None:
+    """The index with its probes and its recall filled in, if it is still wanted."""
+    prescribed = wanted.settings.get("n_probes")
+    distinct = replace(index.exact, next_copy=None)
+    n_distinct = len(index.partitions[0].order)
+    most_k = k if prescribed else min(max(k + 1, CALIBRATED_NEIGHBORS), n_distinct - 1)
+
+    queries = distinct.rows[held_out]
+    neighbors = without_own_copies(*nearest_in(distinct, queries, most_k + 1, threads))
+    needed = probes_needed(index, queries, neighbors, threads)
+    if prescribed:
+        n_probes = np.array([min(prescribed, index.n_cells)])
+        return replace(index, n_probes=n_probes, recall=float(np.mean(needed <= n_probes)))
+
+    n_probes = fewest_probes(needed, wanted.target_recall, index.n_cells)
+    if n_distinct < index.n_rows:
+        # A row with many copies will be asked about often, so it must not be one of the misses.
+        queries = distinct.rows[rng.integers(index.n_rows, size=len(held_out))]
+        common = probes_needed(
+            index, queries, nearest_in(distinct, queries, most_k, threads)[1], threads
+        )
+        n_probes = np.maximum(n_probes, fewest_probes(common, wanted.target_recall, index.n_cells))
+    if not wanted.settings:
+        n_probes[~_costs(index).probing_wins(n_probes, np.arange(1, most_k + 1))] = index.n_cells
+        if n_probes[k - 1] == index.n_cells:
+            return None
+    recall = float(np.mean(needed[:, :k] <= n_probes[k - 1]))
+    # What was not measured is searched exactly.
+    return replace(index, n_probes=np.append(n_probes, index.n_cells), recall=recall)
 
 
-def _probes_by_k(needed: Indices, wanted: Approximation, n_cells: int) -> Indices:
-    if prescribed := wanted.settings.get("n_probes"):
-        return np.full(needed.shape[1], min(prescribed, n_cells))
-    return calibration.fewest_probes(needed, wanted.target_recall, n_cells)
+def _costs(index: CellIndex) -> Costs:
+    sizes = np.diff(index.partitions[0].offsets)
+    n_cols, is_packed = index.exact.rows.shape[1], index.commonest is not None
+    return Costs(sizes.sum(), n_cols, is_packed, len(sizes), np.average(sizes, weights=sizes))

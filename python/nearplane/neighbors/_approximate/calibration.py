@@ -1,14 +1,12 @@
-"""The recall that a number of probes gives, and whether that beats an exact search."""
+"""The recall that a number of probes gives, and the fewest probes that reach a target."""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import reduce
 
 import numpy as np
 
-from nearplane._types import Floats, Indices
-from nearplane.neighbors._approximate.cells import Cells
-from nearplane.neighbors._approximate.index import BLOCK_ENTRIES, Partition
+from nearplane._types import Doubles, Floats, Indices
+from nearplane.neighbors._approximate.index import BLOCK_ENTRIES, CellIndex, Partition, as_points
 
 # Standard errors between the measured recall and the target.
 CONFIDENCE = 2.5
@@ -21,20 +19,35 @@ def held_out_count(n_rows: int, target_recall: float) -> int:
     return int(min(max(wanted, MIN_HELD_OUT), MAX_HELD_OUT, n_rows // 4))
 
 
-def probes_needed(
-    partition: Partition, points: Floats, neighbors: Indices, threads: int
-) -> Indices:
-    """For each true neighbour of each point, the number of probes that reaches it."""
+def without_own_copies(distances: Doubles, neighbors: Indices) -> Indices:
+    """The neighbours that training rows would have as new queries, which is one fewer.
+
+    Copies always share a cell, so counting them would promise a recall that only copies get.
+    """
+    last = neighbors.shape[1] - 1
+    places = np.count_nonzero(distances == 0, axis=1, keepdims=True) + np.arange(last)
+    return np.take_along_axis(neighbors, np.minimum(places, last), axis=1)
+
+
+def probes_needed(index: CellIndex, queries: Floats, neighbors: Indices, threads: int) -> Indices:
+    """For each true neighbour of each query, the number of probes that reaches it."""
+    points = as_points(queries, index.commonest)
+    ranks = (_cell_ranks(part, points, neighbors, threads) for part in index.partitions)
+    return reduce(np.minimum, ranks)
+
+
+def _cell_ranks(partition: Partition, points: Floats, neighbors: Indices, threads: int) -> Indices:
     n_cells = partition.means.n_rows
-    cells = Cells(partition.order, partition.offsets).labels()[neighbors]
-    needed = np.empty_like(cells)
+    labels = np.zeros(max(partition.order.max(), neighbors.max()) + 1, np.int64)
+    labels[partition.order] = np.repeat(np.arange(n_cells), np.diff(partition.offsets))
+    needed = labels[neighbors]
     step = BLOCK_ENTRIES // n_cells + 1
     for begin in range(0, len(points), step):
         block = slice(begin, begin + step)
         ranking = partition.nearest_cells(points[block], n_cells, threads)
         ranks = np.empty_like(ranking)
         np.put_along_axis(ranks, ranking, np.arange(1, n_cells + 1), axis=1)
-        needed[block] = np.take_along_axis(ranks, cells[block], axis=1)
+        needed[block] = np.take_along_axis(ranks, needed[block], axis=1)
     return needed
 
 
@@ -42,17 +55,22 @@ def fewest_probes(needed: Indices, target_recall: float, n_cells: int) -> Indice
     """For each k, the fewest whose lower confidence bound reaches the target, or all the cells."""
     n_queries, most_k = needed.shape
     fewest = np.full(most_k, n_cells)
-    hits = np.zeros((n_queries + 1, most_k))
     # The last query is an imagined failure, so that a sample with no misses claims no certainty.
+    hits = np.zeros((n_queries + 1, most_k))
+    k_met = 0
     for n_probes in _ladder(n_cells):
         np.cumsum(needed <= n_probes, axis=1, out=hits[:-1])
-        margin = CONFIDENCE * hits.std(axis=0) / math.sqrt(len(hits))
-        is_enough = hits.mean(axis=0) - margin >= target_recall * np.arange(1, most_k + 1)
-        fewest[is_enough] = np.minimum(fewest[is_enough], n_probes)
-        if is_enough.all():
+        means = hits.mean(axis=0)
+        variances = np.einsum("ij,ij->j", hits, hits) / len(hits) - means**2
+        bounds = means - CONFIDENCE * np.sqrt(variances.clip(0) / n_queries)
+        is_enough = bounds >= target_recall * np.arange(1, most_k + 1)
+        # More neighbours never get fewer probes: copies of a row, the query among them, may
+        # take up some of the places.
+        while k_met < most_k and is_enough[k_met]:
+            fewest[k_met] = n_probes
+            k_met += 1
+        if k_met == most_k:
             break
-    # A training row asks for one neighbour more, since it finds itself.
-    fewest[1:] = np.maximum(fewest[1:], fewest[:-1])
     return fewest
 
 
@@ -61,22 +79,3 @@ def _ladder(n_cells: int) -> Iterator[int]:
     while n_probes < n_cells:
         yield n_probes
         n_probes += n_probes // 16 + 1
-
-
-class Costs(NamedTuple):
-    """Rough processor cycles for a query. Fixed figures give the same choice on every machine."""
-
-    n_rows: int
-    n_cols: int
-    k: int
-    is_packed: bool
-
-    def probing_wins(self, n_cells: int, n_probes: int, cell_size: float, n_tables: int) -> bool:
-        comparing = (self.n_cols + 8) / 128
-        scanning = comparing / 4 if self.is_packed else comparing
-        measuring = self.n_cols / 2 + 200
-        ranking = n_cells * comparing + (n_probes + 4) * measuring
-        # Few queries share a cell, and the tiles at its ends are partly wasted.
-        probing = n_probes * ((1.2 * cell_size + 64) * scanning + 400)
-        settling = (self.k + 4) * measuring
-        return n_tables * (ranking + probing + settling) < self.n_rows * scanning + settling

@@ -1,6 +1,5 @@
 """Approximate search: exact search within the cells whose means are nearest to the query."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,10 @@ BLOCK_ENTRIES = 1 << 19
 
 @dataclass(frozen=True)
 class Partition(Persistent):
-    """One way to cut the rows into cells. `codes` are those of the rows in `order`."""
+    """One way to cut the rows into cells. `codes` are those of the rows in `order`.
+
+    If the index links copies of a row, only the first of them is in a cell.
+    """
 
     order: Indices
     offsets: Indices
@@ -27,7 +29,7 @@ class Partition(Persistent):
     means: ScanIndex
 
     def nearest_cells(self, points: Floats, count: int, threads: int) -> Indices:
-        return nearest_in(self.means, points, min(count, self.means.n_rows), threads)[1]
+        return nearest_in(self.means, points, count, threads)[1]
 
 
 def as_points(X: Floats, commonest: Floats | None) -> Floats:
@@ -42,7 +44,8 @@ class CellIndex(Index):
     partitions: list[Partition]
     # Under the Hamming metric, the commonest value of each column.
     commonest: Floats | None
-    # How many cells of each partition to search for 1, 2, ... neighbours.
+    # How many cells of each partition to search for 1, 2, ... neighbours. The last entry also
+    # serves all larger numbers.
     n_probes: Indices
     # On held-out rows, for the k that the index was built for.
     recall: float
@@ -50,6 +53,11 @@ class CellIndex(Index):
     @property
     def n_rows(self) -> int:
         return self.exact.n_rows
+
+    @property
+    def n_cells(self) -> int:
+        """As many probes as this find everything."""
+        return min(partition.means.n_rows for partition in self.partitions)
 
     def training_rows(self) -> Floats:
         return self.exact.rows
@@ -59,20 +67,14 @@ class CellIndex(Index):
 
     def nearest(self, queries: Floats, distances: Doubles, indices: Indices, threads: int) -> None:
         k = indices.shape[1]
-        n_probes = self.probes_for(k)
-        if n_probes >= min(partition.means.n_rows for partition in self.partitions):
+        n_probes = int(self.n_probes[min(k, len(self.n_probes)) - 1])
+        if n_probes >= self.n_cells:
             self.exact.nearest(queries, distances, indices, threads)
             return
         step = BLOCK_ENTRIES // (n_probes + k * len(self.partitions)) + 1
         for begin in range(0, len(queries), step):
             block = slice(begin, begin + step)
             distances[block], indices[block] = self._probe(queries[block], k, n_probes, threads)
-
-    def probes_for(self, k: int) -> int:
-        """Past the last k that was measured, the effort grows in proportion, which is ample."""
-        if k <= len(self.n_probes):
-            return int(self.n_probes[k - 1])
-        return math.ceil(self.n_probes[-1] * k / len(self.n_probes))
 
     def _probe(self, queries: Floats, k: int, count: int, threads: int) -> tuple[Doubles, Indices]:
         points = as_points(queries, self.commonest)

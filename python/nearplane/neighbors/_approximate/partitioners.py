@@ -3,8 +3,7 @@
 None of them depends on the origin or on the unit of length.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +26,7 @@ CELLS_PER_COARSE_CELL = 512
 SAMPLE_ROWS = 1024
 TREE_AXES = 16
 MAX_HYPERPLANES = 64
+PLANES_AT_ONCE = 32
 
 
 def new_generator(random_state: Any) -> np.random.Generator:
@@ -79,18 +79,23 @@ def truncated_tree(points: Points, n_cells: int, rng: np.random.Generator) -> In
 def hash_buckets(
     points: Points, n_cells: int, rng: np.random.Generator, n_bits: int | None = None
 ) -> Indices:
-    """The cells between random hyperplanes: `n_bits` of them, or as many as give `n_cells`."""
-    frame = _Frame(points, rng)
-    n_planes = n_bits or min(3 * n_cells.bit_length(), MAX_HYPERPLANES)
-    heights = frame.project(frame.random_normals(n_planes, rng))
-    labels = np.zeros(len(heights), np.int64)
-    for height in heights.T:
-        # Each plane at most doubles the count.
-        if n_bits is None and (labels.max() + 1) * math.sqrt(2) > n_cells:
-            break
-        # Planes through one point could only cut wedges.
-        labels = 2 * labels + (height > np.quantile(height[frame.chosen], rng.uniform(0.3, 0.7)))
-        labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+    """The cells between `n_bits` random hyperplanes, or about `n_cells` cells of similar size.
+
+    For those, a bucket takes a further bit only while it is crowded (Bawa, Condie and Ganesan's LSH
+    forest, 2005). With equally long hashes a query reads about four times as many rows.
+    """
+    labels, sizes = np.zeros(len(points.rows), np.int64), np.array([len(points.rows)])
+    sides = _sides_of_hyperplanes(_Frame(points, rng), rng)
+    for _ in range(n_bits or MAX_HYPERPLANES):
+        is_cut = np.ones(len(sizes), bool)
+        if n_bits is None:
+            is_cut = sizes * n_cells >= 2 * len(labels)
+            is_cut[np.argsort(-sizes, kind="stable")[n_cells - len(sizes) :]] = False
+            if not is_cut.any():
+                break
+        labels = 2 * labels + (next(sides) & is_cut[labels])
+        sizes = np.bincount(labels)
+        labels, sizes = (np.cumsum(sizes > 0) - 1)[labels], sizes[sizes > 0]
     return labels
 
 
@@ -161,3 +166,14 @@ class _Frame:
 
     def _read(self, chosen: Indices | slice) -> Floats:
         return (self.points.read(chosen) - self.origin) / self.unit
+
+
+def _sides_of_hyperplanes(frame: _Frame, rng: np.random.Generator) -> Iterator[Array]:
+    """For one plane after another, whether each point lies above it."""
+    spread = 0.1
+    while True:
+        for heights in frame.project(frame.random_normals(PLANES_AT_ONCE, rng)).T:
+            # Planes through one point could only cut wedges. The first pass near the middle of the
+            # data, and later ones also reach the buckets at its edges.
+            yield heights > np.quantile(heights[frame.chosen], 0.5 + rng.uniform(-spread, spread))
+            spread = min(spread + 0.025, 0.48)

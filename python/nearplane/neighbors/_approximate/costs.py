@@ -1,0 +1,44 @@
+"""Whether probing some cells would answer a query sooner than an exact scan.
+
+The prices are nanoseconds with AVX-512, where scans are cheapest, so cells that win there win
+everywhere. As nothing is timed, a seed gives the same choice on every machine.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearplane._types import Array, Doubles, Indices
+
+# An exact answer is worth a little time, and the prices are rough.
+LEAST_SPEED_UP = 1.3
+
+
+class Costs(NamedTuple):
+    n_rows: int
+    n_cols: int
+    is_packed: bool
+    n_cells: int
+    # That of a row's cell, on average.
+    cell_size: float
+
+    def probing(self, n_probes: Indices | int, k: Indices | int) -> Doubles:
+        ranking = self.n_cells * self._comparing + self._settling(n_probes)
+        # Few queries share a cell, and the tiles at its ends are partly wasted.
+        visiting = np.multiply(n_probes, (1.5 * self.cell_size + 64) * self._scanning + 100)
+        return ranking + visiting + self._settling(k)
+
+    def probing_wins(self, n_probes: Indices | int, k: Indices | int) -> Array:
+        exact = self.n_rows * self._scanning + self._settling(k)
+        return LEAST_SPEED_UP * self.probing(n_probes, k) < exact
+
+    @property
+    def _comparing(self) -> float:
+        return (self.n_cols + 8) * 0.003
+
+    @property
+    def _scanning(self) -> float:
+        return self._comparing / 4 if self.is_packed else self._comparing
+
+    def _settling(self, k: Indices | int) -> Doubles:
+        return np.add(k, 4) * (self.n_cols * 0.3 + 100)
