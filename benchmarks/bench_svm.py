@@ -4,6 +4,7 @@ from functools import cache, partial
 from importlib import import_module
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
@@ -12,14 +13,15 @@ from sklearn.preprocessing import normalize
 from benchmarks.datasets import Split, fashion_mnist, split
 from benchmarks.harness import Case, suite
 from nearplane import svm
+from tests.svm.oracle import decisions, votes
 
 PEERS = {"scikit-learn": "sklearn.svm", "scikit-learn-intelex": "sklearnex.svm"}
 SHARED = ("adult", "letter", "shuttle", "spam", "dna", "usps", "fashion")
 UNSEEN = ("pendigits", "covertype", "htru2", "skin")
 REGRESSION = ("california", "diamonds", "protein")
 SPARSE = ("reuters_r8", "sms_spam")
-# scikit-learn takes many times as long as scikit-learn-intelex on these.
-LARGE = ("adult", "diamonds", "protein")
+# The fit cases leave their models here, which spares the prediction cases minutes of fitting.
+fitted = {}
 
 
 def generated(X, y, n_train):
@@ -28,7 +30,9 @@ def generated(X, y, n_train):
 
 @cache
 def load(name, n_rows=None):
-    if name == "fashion":
+    if name.startswith("raw "):
+        data = split(name.removeprefix("raw "))
+    elif name == "fashion":
         data = fashion_mnist(8000, 2000, np.float64)
     elif name == "generated":
         data = generated(*make_classification(8000, 20, n_informative=12, random_state=0), 6000)
@@ -68,7 +72,14 @@ def check_fit(parameters, data, answer):
     rows = np.arange(len(y)) if regression else target.nonzero()[0]
     rows = rows[:: len(rows) // 1500 + 1]
     own = np.bincount(support, coef, len(y))[rows]
-    residual = target[rows] - kernel_values(parameters, X, X[rows], X[support]) @ coef - intercept
+    if parameters.get("kernel") == "linear" and not issparse(X):
+        # On raw columns the sum over support vectors cancels, so it can only confirm `coef_`.
+        normal, rounding = answer.coef_[0], 1e-9 * np.abs(coef) @ np.abs(X[support])
+        assert np.all(np.abs(coef @ X[support] - normal) <= rounding + 1e-9)
+        values = X[rows] @ normal
+    else:
+        values = kernel_values(parameters, X, X[rows], X[support]) @ coef
+    residual = target[rows] - values - intercept
     upper, lower = (C * (regression | (sign * target[rows] > 0)) for sign in (1, -1))
     epsilon = 0.1 * regression
     top = (residual - np.where(own < 0, -epsilon, epsilon))[own < upper - 1e-6 * C].max()
@@ -118,49 +129,68 @@ def numpy_smo(data):
     return fit
 
 
-def contestants(name, prepare, only_intelex=False):
+def contestants(estimator, name, prepare):
     """Ours and the peers, from `prepare(estimator_class, data)`."""
 
     def peer(module):
-        return lambda data: prepare(getattr(import_module(module), name), data)
+        return lambda data: prepare(getattr(import_module(module), estimator), data)
 
-    peers = {k: peer(module) for k, module in PEERS.items() if "intelex" in k or not only_intelex}
-    return partial(prepare, getattr(svm, name)), peers
+    # scikit-learn-intelex takes several times as long as scikit-learn on skin.
+    peers = {k: peer(module) for k, module in PEERS.items() if name != "skin" or "intelex" not in k}
+    return partial(prepare, getattr(svm, estimator)), peers
 
 
-def fit_case(family, name, estimator="SVC", n_rows=None, **parameters):
+def fit_case(family, name, estimator="SVC", n_rows=None, with_peers=True, **parameters):
     def prepare(kind, data):
-        return lambda: kind(**parameters).fit(data.X_train, data.y_train)
+        def fit():
+            model = kind(**parameters).fit(data.X_train, data.y_train)
+            if not parameters:
+                fitted[kind, name, n_rows] = model
+            return model
 
-    small = name in ("generated", "letter", "spam", "dna", "usps") and not (parameters or n_rows)
+        return fit
+
+    small = name in ("generated", "spam", "dna", "pendigits") and not (parameters or n_rows)
     settings = [f"{n_rows} rows"] * bool(n_rows) + [f"{k}={v}" for k, v in parameters.items()]
+    ours, peers = contestants(estimator, name, prepare)
     return Case(
         family,
         " ".join([name, *settings]),
         partial(load, name, n_rows),
         partial(check_fit, parameters),
-        *contestants(estimator, prepare, name in LARGE and not n_rows),
+        ours,
+        peers if with_peers else {},
         baseline=numpy_smo if small else None,
         numba=small,
     )
 
 
-@cache
-def reference_model(name, estimator, n_rows):
-    data = load(name, n_rows)
-    return getattr(svm, estimator)(tol=1e-5).fit(data.X_train, data.y_train)
-
-
 def predict_case(family, name, estimator="SVC", n_rows=None, n_queries=None):
+    def model_of(kind, data):
+        if (kind, name, n_rows) not in fitted:
+            fitted[kind, name, n_rows] = kind().fit(data.X_train, data.y_train)
+        return fitted[kind, name, n_rows]
+
     def prepare(kind, data):
-        return partial(kind().fit(data.X_train, data.y_train).predict, data.X_test[:n_queries])
+        model, queries = model_of(kind, data), data.X_test[:n_queries]
+        return lambda: (model, model.predict(queries))
 
-    def check(data, predicted):
-        # The suite's fit cases check this model's class against the optimality conditions.
-        expected = reference_model(name, estimator, n_rows).predict(data.X_test[:n_queries])
-        assert np.mean(np.abs(predicted - expected) < 0.01) >= 0.997
+    def check(data, answer):
+        """Our answers follow from our attributes, and a peer's agree with ours."""
+        (model, predicted), queries = answer, data.X_test[:n_queries]
+        ours = model_of(getattr(svm, estimator), data)
+        if isinstance(model, type(ours)):
+            values = decisions(model, data.X_train, queries[:200])
+            expected = votes(model, values) if estimator == "SVC" else values[:, 0]
+            np.testing.assert_allclose(predicted[:200], expected, atol=1e-9)
+            return
+        share = np.mean(np.abs(predicted - ours.predict(queries)) < 0.01)
+        counts = len(ours.support_), len(model.support_)
+        print(f"\n{name}, {type(model).__module__}: {share:.2%} agree; support vectors {counts}")
+        assert share >= 0.997
+        assert abs(counts[0] / counts[1] - 1) <= 0.04
 
-    ours, peers = contestants(estimator, prepare, name in LARGE)
+    ours, peers = contestants(estimator, name, prepare)
     return Case(family, name, partial(load, name, n_rows), check, ours, peers, numba=False)
 
 
@@ -204,6 +234,13 @@ test_speed = suite(
         *(fit_case("SVC variants", name, probability=True) for name in ("spam", "pendigits")),
         *(fit_case("SVC variants", name, C=100) for name in ("spam", "covertype")),
         *(fit_case("SVC variants", "generated", n_rows=n) for n in (100, 1000)),
-        *(tuning_case(name) for name in ("generated", "letter", "usps")),
+        fit_case("SVC variants", "generated", n_rows=100, kernel="linear"),
+        *(
+            fit_case("Ill-conditioned", form + name, with_peers=False, kernel="linear", C=C)
+            for name in ("spam", "adult", "covertype")
+            for form, C in (("", 1), ("raw ", 1), ("", 10_000))
+        ),
+        *(fit_case("Ill-conditioned", "htru2", with_peers=False, C=C) for C in (1, 1000, 100_000)),
+        *(tuning_case(name) for name in ("generated", "letter", "spam", "pendigits", "covertype")),
     ]
 )

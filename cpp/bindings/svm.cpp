@@ -4,6 +4,7 @@
 #include "bindings/areas.hpp"
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
+#include "svm/expansion.hpp"
 #include "svm/predict.hpp"
 #include "svm/solve.hpp"
 
@@ -63,6 +64,20 @@ py::tuple bind_solve(py::handle X, const py::tuple& kernel, py::handle duals, py
   return py::make_tuple(coef.array, fitted.array, intercept.array, gap.array, n_iter.array);
 }
 
+py::array bind_values(py::handle X, const py::tuple& kernel, py::handle rows, py::handle columns,
+                      int threads) {
+  const svm::Kernel function = as_kernel(kernel);
+  const svm::Rows points = as_double_rows(X, "X");
+  const auto down = as_indices<Index>(rows, "rows", svm::count_rows(points));
+  const auto across = as_indices<Index>(columns, "columns", svm::count_rows(points));
+  const auto out = new_matrix<double>(std::ssize(down), std::ssize(across));
+  without_gil(threads, [&](Context& context) {
+    const auto vectors = svm::make_vectors<double>(context, points, function);
+    svm::fill_matrix<double>(context, *vectors, down, across, out.view);
+  });
+  return out.array;
+}
+
 py::array bind_decide(py::handle vectors, const py::tuple& kernel, py::handle coef,
                       py::handle group_sizes, py::handle intercept, py::handle queries,
                       bool signs_only, int threads) {
@@ -108,6 +123,7 @@ py::array bind_tally(py::handle decisions, int classes, int threads) {
 void register_svm(py::module_ module) {
   module.def("solve", bind_solve, "X"_a, "kernel"_a, "duals"_a, "scales"_a, "options"_a,
              "threads"_a, "progress"_a);
+  module.def("values", bind_values, "X"_a, "kernel"_a, "rows"_a, "columns"_a, "threads"_a);
   module.def("decide", bind_decide, "vectors"_a, "kernel"_a, "coef"_a, "group_sizes"_a,
              "intercept"_a, "queries"_a, "signs_only"_a, "threads"_a);
   module.def("tally", bind_tally, "decisions"_a, "n_classes"_a, "threads"_a);

@@ -126,8 +126,12 @@ bool DualSolver::single_is_safe() const {
 // Returns whether the work is done. A check that fails narrowly has corrected the residuals that
 // matter, so a few more steps in float usually settle it.
 bool DualSolver::descend_in_single(DescentLimits& limits) {
-  if (residuals_ == Residuals::unknown) recompute_residuals(*kernel_.single);
-  residuals_ = Residuals::rounded;
+  if (std::exchange(residuals_, Residuals::rounded) == Residuals::unknown) {
+    recompute_residuals(*kernel_.single);
+    // Steps in float would spoil a start that is already as good as float can tell.
+    const double error = correct_extremes();
+    if (error >= options_.tol / 2 && variables_.extremes().gap() < 100 * error) return false;
+  }
   exact_descent_.forget_rows();
   for (int attempt = 0; attempt < 4; ++attempt) {
     single_descent_->run(variables_, std::max(options_.tol, kFinestSingleTol), limits);

@@ -32,6 +32,7 @@ void Smo<T>::attach(Variables& block) {
     largest = std::max(largest, std::abs(block[i].diagonal));
     if (batch_ == 1) admit(i);
   }
+  if (largest == 0) largest = 1;
   min_curvature_ = 1e-12 * std::clamp<double>(largest, 1e12 * std::numeric_limits<T>::min(), 1);
   coef_before_run_.resize(block.size());
   used_.assign(block.size(), false);

@@ -43,6 +43,15 @@ def decisions(model, X, Q):
     return gram(model, Q, X[model.support_], X) @ coef + model.intercept_
 
 
+def votes(model, values):
+    """The class that wins most pairs, from the columns of `decisions`."""
+    wins = np.zeros((len(values), len(model.classes_)))
+    for (a, b, _), f in zip(pair_coefficients(model), values.T, strict=True):
+        wins[:, a] += f > 0
+        wins[:, b] += f <= 0
+    return model.classes_[wins.argmax(axis=1)]
+
+
 def optimality_gaps(model, X, y, weights=1.0):
     """Check feasibility and the intercepts; return each problem's worst violation."""
     y, gaps = np.asarray(y), []

@@ -1,13 +1,18 @@
 """Inputs on which support vector machines are known to go wrong."""
 
+from contextlib import suppress
+from copy import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from nearplane.svm import SVC, SVR
+from tests.files.test_fuzzed_files import mangled
 from tests.support import assert_interruptible, base_problem, run_python
 from tests.svm.oracle import assert_optimal, decisions, dense, gram, noisy_classes
+from tests.zoo import SPECIMENS, answers, assert_same_answers
 
 
 def test_a_shift_leaves_the_rbf_model_unchanged(backend):
@@ -149,3 +154,45 @@ def test_a_damaged_model_is_refused(backend, name, damage):
     setattr(model, name, damage(getattr(model, name)))
     with pytest.raises(ValueError, match=r"altered|wrong shape"):
         model.predict(X)
+
+
+def test_damaged_sparse_vectors_are_refused(backend):
+    X, y = noisy_classes(60, 2)
+    X = sparse.hstack([sparse.csr_array(X), sparse.csr_array((60, 400))], format="csr")
+    for name, where, value in (("indptr", -1, 0), ("indptr", 1, 10**9), ("indices", 0, -(10**9))):
+        model = SVC().fit(X, y)
+        getattr(model._vectors, name)[where] = value
+        with pytest.raises(ValueError, match=r"altered|indptr|indices|support_vectors_"):
+            model.predict(X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("specimen", [s for s in SPECIMENS if s.name in ("SVC", "SVR")], ids=str)
+def test_no_tampered_array_crashes(backend, specimen):
+    model, queries = specimen.fitted()
+    before, rng = answers(model, queries), np.random.default_rng(0)
+    for name, value in vars(model).items():
+        for _ in range(12 * isinstance(value, np.ndarray)):
+            tampered = copy(model)
+            setattr(tampered, name, mangled(value, rng))
+            with suppress(Exception):
+                answers(tampered, queries)
+    assert_same_answers(answers(model, queries), before)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_queries_that_overflow_are_refused(backend, kernel):
+    X, y, _ = base_problem()
+    model = SVC(kernel=kernel, C=100).fit(X / 10, y)
+    for n_queries in (1, 20):
+        with pytest.raises(ValueError, match="overflows"):
+            model.predict(np.full((n_queries, 2), 1e308))
+
+
+def test_fit_owns_the_rows_of_a_callable_kernel(backend):
+    X, y, _ = base_problem()
+    queries = X.copy()
+    model = SVC(kernel=lambda A, B: A @ B.T).fit(X, y)
+    before = model.decision_function(queries)
+    X[:] = 0
+    assert_array_equal(model.decision_function(queries), before)

@@ -122,6 +122,12 @@ def test_warm_start_resumes_and_reaches_the_new_optimum(backend, kind, n_classes
     assert_optimal(model.set_params(C=0.3).fit(X[::-2], y[::-2]), X[::-2], y[::-2])
 
 
+def test_a_warm_start_at_an_ill_conditioned_optimum_takes_no_step(cpp):
+    X, y = noisy_classes(400, 3)
+    model = SVC(C=5000, gamma=0.1, tol=1e-6, warm_start=True).fit(X, y)
+    assert model.fit(X, y).n_iter_[0] == 0
+
+
 def test_max_iter_stops_with_a_warning(backend):
     X, y = noisy_curve(300, 3)
     with pytest.warns(ConvergenceWarning, match=r"terminated early \(max_iter=7\)") as caught:
@@ -164,6 +170,7 @@ def test_input_forms_give_one_model(backend):
         ([[0], [1]], [0, 1, 1], {}, "inconsistent numbers"),
         ([[0], [1]], [1, 1], {}, "1 class"),
         ([[0], [1]], [0, 1], {"C": np.inf, "kernel": "sigmoid"}, "no hard margin"),
+        ([[0], [1e-170]], [0, 1], {}, "variance underflows"),
         ([[0], [1]], [0, 1], {"C": 0}, "'C' parameter"),
         ([[0], [1]], [0, 1], {"kernel": "precomputed"}, "square"),
         ([[0], [1]], [0, 1], {"kernel": lambda A, B: A}, "kernel returned shape"),

@@ -92,6 +92,8 @@ class KernelMachine(Estimator):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         self._check_fitted()
+        if self._kernel[0] != LINEAR:
+            raise AttributeError("coef_ is only available after a fit with the linear kernel")
         normals = self._normals
         if issparse(self.support_vectors_):
             normals = type(self.support_vectors_)(normals)
@@ -101,11 +103,12 @@ class KernelMachine(Estimator):
 
     def _read_training_input(self, X: DataLike) -> Features:
         """Validate `X`. For a callable kernel, return its matrix on `X`."""
-        self._fit_input: Any = X if callable(self.kernel) else None
+        self._fit_input: Any = None
         if callable(self.kernel):
             for stale in ("n_features_in_", "feature_names_in_"):
                 self.__dict__.pop(stale, None)
-            return self._call_kernel(X)
+            self._fit_input = X.copy() if hasattr(X, "copy") else X
+            return self._call_kernel(self._fit_input)
         if self.kernel == "precomputed" and issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         X = check_features(self, X, reset=True, dtype=np.float64)
@@ -249,6 +252,12 @@ class KernelMachine(Estimator):
         )
 
     def _decide(self, X: Features, signs_only: bool, threads: int) -> Doubles:
+        decisions = self._evaluate(X, signs_only, threads)
+        if not np.isfinite(decisions).all():
+            raise ValueError("X has values so large that the kernel overflows float64.")
+        return decisions
+
+    def _evaluate(self, X: Features, signs_only: bool, threads: int) -> Doubles:
         backend, vectors = get_backend(), self._vectors
         if isinstance(self._normals, np.ndarray):
             features = as_rows(expand_features(X, self._kernel))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import qr, solve_triangular
 
 from nearplane._threads import single_threaded_blas
 from nearplane._types import Array, Doubles, Floats, Indices
@@ -44,6 +44,12 @@ class _Point(NamedTuple):
     multipliers: Doubles
 
 
+def row_blocks(matrix: Doubles) -> list[slice]:
+    """Blocks for filling a large matrix, since Ctrl-C is not seen within one NumPy call."""
+    step = 1 + 2**17 // (matrix.shape[1] + 1)
+    return [slice(begin, begin + step) for begin in range(0, len(matrix), step)]
+
+
 class _Dual:
     """The data of the problem, with the intercept as a last, unpenalised column."""
 
@@ -59,10 +65,13 @@ class _Dual:
         n_rows, rank = factor.shape
         # Unlike the mean, a median leaves a constant column exactly zero.
         self.centre = typical_row(factor, fit_intercept)
-        self.design = np.ones((n_rows, rank + fit_intercept))
-        np.subtract(factor, self.centre, out=self.design[:, :rank])
+        self.design = np.empty((n_rows, rank + fit_intercept))
+        extent = np.zeros(rank + fit_intercept)
+        for block in row_blocks(self.design):
+            np.subtract(factor[block], self.centre, out=self.design[block, :rank])
+            self.design[block, rank:] = 1
+            extent = np.maximum(extent, np.abs(self.design[block]).max(axis=0))
         self.penalised = (np.arange(rank + fit_intercept) < rank).astype(np.float64)
-        extent = np.maximum(self.design.max(axis=0), -self.design.min(axis=0))
         self.extent = np.where(extent > 0, extent, 1.0)
         self.least_extent = extent[:rank].min(where=extent[:rank] > 0, initial=extent.max())
         self.signs, self.linear, self.upper = signs, linear, upper
@@ -230,15 +239,25 @@ def _solve_face(
     if not len(free):
         return coef + dual.penalised * dual.imbalance(coef, alpha), alpha[free]
     rows = dual.signs[free, None] * dual.design[free % len(dual.design)] / dual.extent
-    left, singular, right = svd(rows, full_matrices=len(rows) < rows.shape[1], check_finite=False)
-    rank = np.count_nonzero(singular > 1e-11 * singular[0])
-    inverse = left[:, :rank] / singular[:rank]
-    across, along = right[:rank] / dual.extent, right[rank:] / dual.extent
+    inverse, right = _pseudoinverse_factors(rows)
+    across, along = np.split(right / dual.extent, [inverse.shape[1]])
     coef = coef - (rows @ (coef * dual.extent) + dual.linear[free]) @ inverse @ across
     if len(along):
         curvature = Cholesky((along * dual.penalised) @ along.T)
         coef += curvature.solve(along @ dual.imbalance(coef, alpha)) @ along
     return coef, alpha[free] - inverse @ (across @ dual.imbalance(coef, alpha))
+
+
+def _pseudoinverse_factors(rows: Doubles) -> tuple[Doubles, Doubles]:
+    """Return L and an orthogonal V, such that the pseudoinverse is (L @ V[:rank]).T.
+
+    Two QR factorisations take a fraction of the time of an SVD, during which Ctrl-C would wait.
+    """
+    left, upper, order = qr(rows, mode="economic", pivoting=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(upper.diagonal()) > 1e-11 * abs(upper[0, 0]))
+    right, core = qr(upper[:rank, order.argsort()].T, check_finite=False)
+    inverse = solve_triangular(core[:rank], left[:, :rank].T, trans="T", check_finite=False)
+    return inverse.T, right.T
 
 
 def _intercept(dual: _Dual, alpha: Doubles, coef: Doubles) -> float:

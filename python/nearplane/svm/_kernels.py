@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from nearplane._backend import get_backend
+from nearplane._backend.contract.arrays import as_rows
 from nearplane._backend.contract.svm import (
     KERNEL_KINDS,
     LINEAR,
@@ -24,6 +26,7 @@ from nearplane._types import Doubles, Features, Indices
 DENSE_SHARE = 0.08
 SMALL_MATRIX = 4096
 MAX_EXPANDED_DEGREE = 32
+BLOCK_VALUES = 1 << 20
 
 
 class TrainingRows(NamedTuple):
@@ -33,6 +36,30 @@ class TrainingRows(NamedTuple):
     kernel: Kernel
     # What was subtracted from the rows. The linear kernel's dual does not depend on it.
     centre: Doubles | None
+
+    def diagonal(self) -> Doubles:
+        """K(x, x) for each row, for any kernel but the sigmoid."""
+        X, (kind, degree, gamma, coef0) = self.X, self.kernel
+        if kind in (RBF, PRECOMPUTED):
+            return np.ones(X.shape[0]) if kind == RBF else np.array(X.diagonal())
+        norms = np.ravel(X.multiply(X).sum(axis=1)) if issparse(X) else np.einsum("ij,ij->i", X, X)
+        return np.power(gamma * norms + coef0, degree)
+
+    def values(self, rows: Indices, columns: Indices, threads: int) -> Doubles:
+        """A block of the kernel matrix."""
+        if self.kernel[0] == PRECOMPUTED:
+            block: Doubles = self.X[np.ix_(rows, columns)]
+            return block
+        return get_backend().svm.values(as_rows(self.X), self.kernel, rows, columns, threads)
+
+    def combine(self, rows: Indices, coef: Doubles, threads: int) -> Doubles:
+        """The kernel matrix of `rows`, times `coef`."""
+        used, total = coef.nonzero()[0], np.zeros(len(rows))
+        step = max(BLOCK_VALUES // len(rows), 24)
+        for begin in range(0, len(used), step):
+            part = used[begin : begin + step]
+            total += coef[part] @ self.values(rows[part], rows, threads)
+        return total
 
 
 def densified(X: Features) -> Features:
@@ -70,7 +97,9 @@ def resolve_gamma(gamma: Any, X: Features, weights: Doubles | None) -> float:
     with np.errstate(all="ignore"):
         variance = 1.0 if gamma == "auto" else _pooled_variance(X, weights)
         value = float(1 / (X.shape[1] * variance)) if variance != 0 else 1.0
-    if not 0 < value < math.inf:
+    if value == math.inf or (variance == 0 and 0 < abs(X).max() < 1e-150):
+        raise ValueError('X is too small for gamma="scale": its variance underflows. Scale it.')
+    if not value > 0:
         raise ValueError(OVERFLOW_MESSAGE)
     return value
 
@@ -89,7 +118,8 @@ def _moments(X: Features, weights: Doubles | None) -> tuple[float, float]:
     if weights is None:
         count = math.prod(X.shape)
         return np.einsum("i->", values) / count, np.einsum("i,i->", values, values) / count
-    shares = weights / (weights.sum() * X.shape[1])
+    shares = weights / weights.max()
+    shares /= shares.sum() * X.shape[1]
     if issparse(X):
         weighted = values * np.repeat(shares, np.diff(X.indptr))
         return weighted.sum(), np.einsum("i,i->", weighted, values)
@@ -127,12 +157,3 @@ def _monomials(n_variables: int, degree: int) -> tuple[Indices, Doubles]:
     terms = list(combinations_with_replacement(range(n_variables), degree))
     repeats = [math.prod(map(math.factorial, Counter(term).values())) for term in terms]
     return np.array(terms).T.copy(), np.sqrt([math.factorial(degree) / r for r in repeats])
-
-
-def kernel_diagonal(X: Features, kernel: Kernel) -> Doubles:
-    """K(x, x) for each row, for any kernel but the sigmoid."""
-    kind, degree, gamma, coef0 = kernel
-    if kind in (RBF, PRECOMPUTED):
-        return np.ones(X.shape[0]) if kind == RBF else np.array(X.diagonal())
-    norms = np.ravel(X.multiply(X).sum(axis=1)) if issparse(X) else np.einsum("ij,ij->i", X, X)
-    return np.power(gamma * norms + coef0, degree)

@@ -69,6 +69,18 @@ def scale_bounds(bounds: Doubles, C: float) -> Doubles:
     return np.multiply(bounds, C, out=np.zeros(len(bounds)), where=bounds != 0)
 
 
+def move_scores(
+    coef: Doubles, residual: Doubles, lower: Doubles, upper: Doubles, epsilon: float
+) -> tuple[Doubles, Doubles]:
+    """How fast raising each coefficient lowers the objective, and lowering it raises that.
+
+    At the optimum no score of the first kind is above one of the second.
+    """
+    up = residual + np.where(coef < 0, epsilon, -epsilon) if epsilon else residual
+    down = residual - np.where(coef > 0, epsilon, -epsilon) if epsilon else residual
+    return np.where(coef < upper, up, -np.inf), np.where(coef > lower, down, np.inf)
+
+
 def join(parts: list[Problems]) -> Problems:
     names = ("rows", "target", "lower", "upper")
     rows, target, lower, upper = (np.concatenate([getattr(p, n) for p in parts]) for n in names)

@@ -14,7 +14,7 @@ from nearplane.svm._kernels import TrainingRows
 from nearplane.svm._problems import Problems, scale_bounds
 
 UNLIMITED = 2**62
-# A gap that rounding keeps above this share of the targets leaves the model meaningless.
+# A gap that rounding keeps above this share of the targets' spread leaves the model meaningless.
 HOPELESS_GAP = 0.05
 INSEPARABLE_MESSAGE = (
     "C=inf asks for a hard margin, but the data is not separable with this kernel, as far as "
@@ -55,6 +55,17 @@ class Solution:
             part = ends.searchsorted(p, side="right")
             solutions[part].normals[p - int(ends[part]) + len(parts[part].sizes)] = normal
         return solutions
+
+    def of_problem(self, p: int, entries: Indices) -> "Solution":
+        intercept, gap, n_iter = self.intercept[[p]], self.gap[[p]], self.n_iter[[p]]
+        return Solution(self.coef[entries], self.fitted[entries], intercept, gap, n_iter)
+
+    def set_problem(self, p: int, entries: Indices, part: "Solution") -> None:
+        self.coef[entries], self.fitted[entries] = part.coef, part.fitted
+        self.intercept[p], self.gap[p] = part.intercept[0], part.gap[0]
+        self.n_iter[p] = part.n_iter[0]
+        if part.normals:
+            self.normals[p] = part.normals[0]
 
     def objective(self, problems: Problems) -> Doubles:
         linear = self.coef * problems.target - problems.epsilon * np.abs(self.coef)
@@ -104,7 +115,7 @@ def require_meaningful(
     if not (np.isfinite(solution.fitted).all() and np.isfinite(solution.intercept).all()):
         raise ValueError(OVERFLOW_MESSAGE)
     stuck = solution.gap[solution.n_iter < settings.max_iter].max(initial=0)
-    if stuck <= settings.tol or stuck <= HOPELESS_GAP * np.abs(problems.target).max():
+    if stuck <= settings.tol or stuck <= HOPELESS_GAP * np.ptp(problems.target) / 2:
         return
     if np.inf == C:
         raise ValueError(INSEPARABLE_MESSAGE)

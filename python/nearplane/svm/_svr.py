@@ -88,13 +88,16 @@ class SVR(RegressorMixin, KernelMachine):
         y = check_targets(y, X.shape[0])
         weights = check_sample_weight(sample_weight, len(y))
         costs = np.ones(len(y)) if weights is None else weights
-        task = regression_task(y, float(self.epsilon), costs)
+        # Only the intercept depends on the targets' offset, which would cost the scores digits.
+        offset = np.partition(y, len(y) // 2)[len(y) // 2]
+        task = regression_task(y - offset, float(self.epsilon), costs)
         data, start = self._training_rows(X, weights), self._start(task, 1)
         with self._progress(1) as report:
             (solution,) = solve(
                 data, task.problems, [self.C], self._settings(), start, partial(report, 0)
             )
         self._store(X, data, task, solution, 1)
+        self.intercept_ += offset
         self.n_iter_ = int(solution.n_iter[0])
         return self
 

@@ -67,6 +67,11 @@ class SvmBackend(Protocol):
         cannot resolve it. For a precomputed kernel `X` is the square matrix of its values.
         """
 
+    def values(
+        self, X: Rows, kernel: Kernel, rows: Indices, columns: Indices, threads: int
+    ) -> Doubles:
+        """The matrix of K(X[row], X[column]), for a kernel that is not precomputed."""
+
     def decide(
         self,
         vectors: Rows | None,

@@ -1,6 +1,7 @@
 """Kernel support vector machines, in float64 throughout."""
 
+from nearplane._backend.fallback.svm.kernels import values
 from nearplane._backend.fallback.svm.predict import decide, tally
 from nearplane._backend.fallback.svm.smo import solve
 
-__all__ = ["decide", "solve", "tally"]
+__all__ = ["decide", "solve", "tally", "values"]

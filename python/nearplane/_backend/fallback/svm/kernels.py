@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Rows
 from nearplane._backend.contract.svm import POLY, RBF, SIGMOID, Kernel
-from nearplane._backend.fallback.runtime import jit, jit_reordered, read_only
+from nearplane._backend.fallback.runtime import jit, jit_reordered, parallel_blocks, read_only
 from nearplane._types import Codes, Doubles, Features, Indices
 
 
@@ -16,6 +16,9 @@ def as_matrix(rows: Rows) -> Features:
         return rows
     matrix = csr_array(rows[:3], shape=(len(rows.offsets) - 1, rows.n_cols))
     matrix.check_format()
+    # That check passes any offsets that end at zero.
+    if (rows.offsets[1:] < rows.offsets[:-1]).any():
+        raise ValueError("The model's internal representation was altered: its indices disagree.")
     return matrix
 
 
@@ -25,6 +28,8 @@ class Columns:
     def __init__(self, points: Features, kernel: Kernel) -> None:
         self.kernel = kernel
         self.size = points.shape[0]
+        # Few enough rows for one call that Ctrl-C can wait for it.
+        self.block_rows = 1 + 2**22 // (16 * self.size + points.size + 1)
         self.dense = isinstance(points, np.ndarray)
         # Dense points are stored feature by feature, so that the loop over them vectorises.
         self.arrays = (read_only(points.T.copy()),) if self.dense else _sparse_arrays(points)
@@ -39,6 +44,18 @@ class Columns:
             values, features, offsets = _sparse_arrays(rows, begin, end)
             _sparse_inner(values, features, offsets, self.arrays, distances, out)
         return outer_function(self.kernel, out)
+
+
+def values(X: Rows, kernel: Kernel, rows: Indices, columns: Indices, threads: int) -> Doubles:
+    matrix = as_matrix(X)
+    down, across = matrix[rows], Columns(matrix[columns], kernel)
+    out = np.empty((len(rows), len(columns)))
+
+    def fill_block(begin: int, end: int) -> None:
+        out[begin:end] = across.values(down, begin, end)
+
+    parallel_blocks(len(rows), across.block_rows, fill_block, threads)
+    return out
 
 
 def outer_function(kernel: Kernel, inner: Doubles) -> Doubles:

@@ -23,13 +23,17 @@ def decide(
     points = None if vectors is None or kernel[0] == PRECOMPUTED else as_matrix(vectors)
     n_classes, n_vectors = len(coef) + 1, coef.shape[1]
     if (
-        len(group_sizes) > n_classes
+        n_classes < 2
+        or group_sizes.dtype != np.int32
+        or any(part.dtype != np.float64 for part in (coef, intercept, points) if part is not None)
+        or (coef.ndim, group_sizes.ndim) != (2, 1)
+        or len(group_sizes) > n_classes
         or group_sizes.min(initial=0) < 0
         or group_sizes.sum() != n_vectors
         or intercept.shape != (n_classes * (n_classes - 1) // 2,)
         or (X.shape[1] != n_vectors if points is None else points.shape != (n_vectors, X.shape[1]))
     ):
-        raise ValueError("The model's internal representation was altered: its shapes disagree.")
+        raise ValueError("The model's internal representation was altered: its arrays disagree.")
     columns = None if points is None else Columns(points, kernel)
     starts = np.concatenate([[0], np.cumsum(group_sizes, dtype=np.int64)])
     out = np.tile(intercept, (X.shape[0], 1))
@@ -38,8 +42,8 @@ def decide(
         values = X[begin:end] if columns is None else columns.values(X, begin, end)
         _add_weighted(read_only(values), read_only(coef), starts, out[begin:end])
 
-    work = 16 * n_vectors + (0 if points is None else points.size)
-    parallel_blocks(len(out), 1 + 2**22 // (work + 1), decide_block, threads)
+    block_rows = 1 + 2**18 // (n_vectors + 1) if columns is None else columns.block_rows
+    parallel_blocks(len(out), block_rows, decide_block, threads)
     return out
 
 
@@ -59,7 +63,7 @@ def _add_weighted(values: Doubles, coef: Doubles, starts: Indices, out: Doubles)
 
 
 def tally(decisions: Doubles, n_classes: int, threads: int) -> Doubles:
-    if decisions.shape[1] != n_classes * (n_classes - 1) // 2:
+    if n_classes < 2 or decisions.shape[1] != n_classes * (n_classes - 1) // 2:
         raise ValueError("The model's internal representation was altered: its shapes disagree.")
     votes, sums = np.zeros((2, len(decisions), n_classes))
     _count_votes(read_only(decisions), votes, sums)
