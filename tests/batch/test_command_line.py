@@ -116,6 +116,7 @@ def test_an_estimator_saved_from_python(command):
         (f"{FIT} -m svc-cv --tune", 1, "tunes itself"),
         (f"{FIT} -m svc --tune -p C=[]", 1, "one or more values"),
         (f"{FIT} -m svc --tune -p C=[1,-1]", 1, "'C' parameter"),
+        (f"{FIT} -m knn -p n_neighbors=121", 1, "n_neighbors = 121"),
         (f"{FIT} -m svc -o .", 1, "is a folder"),
         (f"{FIT} -m ridge", 1, "people.csv, line 2, column 'label'"),
         (f"{FIT} -m svc -o people.csv", 1, "would replace the input"),

@@ -128,6 +128,7 @@ def test_quotation_marks_inside_unquoted_cells_are_text(any_blocks):
         ("t,1", "line 106: the table has 3 columns, but this row has 2"),
         ("t,1,2,3", "line 106: the table has 3 columns, but this row has 4"),
         ('"open,1,2', "line 106: a quoted cell must end"),
+        ('"say "hi" now",1,2', "line 106: a quoted cell must end"),
         ('"a" b,1,2', "line 106: a quoted cell must end"),
         ("\udcfc,1,2", "line 106: this is not UTF-8 text.*--encoding"),
     ],

@@ -184,6 +184,7 @@ def test_a_table_without_a_header():
         (people(), {"target": "nope"}, "no column 'nope'. Its columns are 'id', 'age'"),
         (people(), {"target": None}, "--target"),
         (people(), {"drop": "nope"}, "no column 'nope'"),
+        (people().assign(label="yes"), {}, "'label' has only one class, 'yes'"),
         (people()[:0], {}, "no row with a value in 'label'"),
         (people()[["label"]], {}, "no column to learn from"),
         (people()[["age", "age", "label"]], {}, "more than one column named 'age'"),

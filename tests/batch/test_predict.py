@@ -114,6 +114,7 @@ def test_any_estimator_with_the_usual_interface_serves(data):
         (lambda: SVC().fit(X, y), "out.csv", {"probabilities": True}, "probability=True"),
         (Echo(2), "out.csv", {"scores": True}, "no scores"),
         (Echo(["u"]), "out.csv", {"keep": "prediction"}, "Cannot keep 'prediction'"),
+        (Echo(["u"]), "out" + os.sep, {}, "names a folder"),
         (Echo(["u"]), "out.xlsx", {}, "Cannot write .xlsx"),
         (Echo(["u"]), "./x.csv", {}, "would replace the input"),
     ],

@@ -65,6 +65,8 @@ def write_frames(
     separator = "\t" if suffixes[-1] == ".tsv" or suffixes[-2:] == [".tsv", ".gz"] else ","
     if suffixes[-1] in _FOREIGN_SUFFIXES:
         raise ValueError(f"Cannot write {suffixes[-1]} files. Use .csv, .tsv, .csv.gz or .parquet.")
+    if os.fspath(destination).endswith(os.sep):
+        raise ValueError(f"The output {destination} names a folder, but the input is one file.")
     if destination == STANDARD_OUTPUT:
         return _write_text(frames, sys.stdout.buffer, separator, allow_formulas)
     with atomic_write(destination) as file:

@@ -18,7 +18,14 @@ from nearplane.batch._tables.layout import find_layout
 from nearplane.batch._tables.numbers import NumberReader, decimal_mark_of
 from nearplane.batch._tables.options import ReadOptions
 from nearplane.batch._tables.table import Block, Selection, Table, Tasks
-from nearplane.batch._tables.text import MAX_RECORD_BYTES, Chunk, Framing, TextFile, count_byte
+from nearplane.batch._tables.text import (
+    MAX_RECORD_BYTES,
+    Chunk,
+    Framing,
+    TextFile,
+    count_byte,
+    has_regular_quotes,
+)
 
 _BLANK_LINE = re.compile(rb"\n[ \r]*(?=\n)")
 
@@ -85,7 +92,9 @@ class DelimitedTable(Table):
         data = chunk.data
         quotes = b'"' in data
         frame = None
-        if not (self._lone_returns or (quotes and self._layout.padded)):
+        # Polars drops the inner marks of "say "hi" now" without a word.
+        odd_quotes = quotes and (self._layout.padded or not has_regular_quotes(data, self._framing))
+        if not (self._lone_returns or odd_quotes):
             frame = self._parse_quickly(data, floats, decimal)
         if frame is not None and self._has_short_rows(frame, data, quotes):
             # Most often these are blank lines, which are safe to cut where no cell is quoted.

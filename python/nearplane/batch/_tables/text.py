@@ -130,14 +130,19 @@ def count_byte(data: bytes, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
-def _end_of_records(data: bytes, framing: Framing) -> int:
-    """`data` ends with a line end. Return the end of its last line that is outside quotes."""
-    if framing.separator is None or b'"' not in data:
-        return len(data)
+def has_regular_quotes(data: bytes, framing: Framing) -> bool:
+    """Whether quotation marks come in pairs that each open a cell, or stand doubled within one."""
+    assert framing.separator is not None
     codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero(codes == ord('"'))
-    may_precede = list(framing.separator + framing.line_end + b'"')
-    if len(marks) % 2 == 0 and np.isin(codes[marks[::2] - 1], may_precede, kind="table").all():
+    may_precede = np.zeros(256, bool)
+    may_precede[list(framing.separator + framing.line_end + b'"')] = True
+    return len(marks) % 2 == 0 and bool(may_precede[codes[marks[::2] - 1]].all())
+
+
+def _end_of_records(data: bytes, framing: Framing) -> int:
+    """`data` ends with a line end. Return the end of its last line that is outside quotes."""
+    if framing.separator is None or b'"' not in data or has_regular_quotes(data, framing):
         return len(data)
     # Either a field is open, or a mark stands inside an unquoted one, as in 5" pipe.
     end, before = framing.line_end, re.escape(framing.separator) + framing.line_end

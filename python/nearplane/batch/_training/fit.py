@@ -121,7 +121,10 @@ def fit_file(
         estimator.fit(X, y)
     notes.insert(0, f"Read {counted(profile.n_rows, 'row')} to learn from.")
     schema = _schema(data, recipe, reading)
-    return TableModel(estimator, schema, recipe.coding, recipe.labels or None, notes)
+    model = TableModel(estimator, schema, recipe.coding, recipe.labels or None, notes)
+    # Some faults, such as more neighbours than rows, would otherwise wait for the first prediction.
+    model.call("predict", model.blank_row())
+    return model
 
 
 @dataclass(frozen=True)

@@ -195,6 +195,8 @@ def _choose_labels(recipe: Recipe, name: object, counts: pl.DataFrame, dtype: pl
             f"{listing(classes['value'].head(3).to_list())}. For a quantity, use a regressor."
         )
     spellings = classes["value"]
+    if len(spellings) == 1:
+        raise ValueError(f"The target {name!r} has only one class, {listing(spellings.to_list())}.")
     if dtype == pl.Boolean:
         spellings = spellings == "true"
     elif dtype.is_integer() or dtype.is_float():
