@@ -1,7 +1,7 @@
 """One-row predictions; and whole processes that predict a file, against chunked loops.
 
 `python -m benchmarks.bench_batch` prints peak memory instead, for 0.6, 6 and 60 million rows.
-The files go to the temporary folder: 1.3 GB for the suite, and 13 GB for the memory table.
+The files go to the temporary folder: 2 GB for the suite, and 8 GB for the memory table.
 """
 
 import os
@@ -23,17 +23,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nearplane
+from benchmarks.datasets import split
 from benchmarks.harness import Case, suite
 from nearplane._backend import get_backend
 from nearplane.batch import fit_file
 
-COLUMNS = [f"x{index}" for index in range(12)]
+GENERATED = "generated"
 TRAINING_ROWS = 2000
 CHECKED_ROWS = 5000
 # A table's numbers repeat after this many rows. It is also pandas' size for a Parquet row group.
 PIECE_ROWS = 1_000_000
 MODELS = {
-    "logistic": ("LogisticRegression", linear_model.LogisticRegression()),
+    "logistic": ("LogisticRegression", linear_model.LogisticRegression(solver="newton-cholesky")),
     "SVC": ("SVC", svm.SVC()),
     "k-NN": ("KNeighborsClassifier", neighbors.KNeighborsClassifier(algorithm="brute")),
 }
@@ -67,6 +68,7 @@ with open(output, "wb") as file:
 
 class Job(NamedTuple):
     source: Path
+    data: str
     n_rows: int
     our_model: Path
     their_model: Path
@@ -81,15 +83,33 @@ def _path(name: str) -> Path:
     return Path(_temporary_folder().name) / name
 
 
-def _rows(n_rows: int, seed: int = 0) -> pl.DataFrame:
-    values = np.random.default_rng(seed).normal(size=(n_rows, len(COLUMNS))).round(6)
-    return pl.DataFrame(values, schema=COLUMNS)
+def _frame(values: Any) -> pl.DataFrame:
+    return pl.DataFrame(values, [f"x{index}" for index in range(values.shape[1])], orient="row")
+
+
+def _rows(data: str, n_rows: int) -> pl.DataFrame:
+    """Numbers of six decimals, or a real set's test rows drawn at random."""
+    rng = np.random.default_rng(0)
+    if data == GENERATED:
+        return _frame(rng.normal(size=(n_rows, 12)).round(6))
+    X = split(data, np.int16).X_test
+    return _frame(X[rng.integers(len(X), size=n_rows)])
+
+
+def _training_rows(data: str) -> tuple[pl.DataFrame, Any]:
+    if data == GENERATED:
+        rng = np.random.default_rng(1)
+        X = rng.normal(size=(TRAINING_ROWS, 12)).round(6)
+        y = np.where(X[:, :4].sum(axis=1) + rng.normal(size=TRAINING_ROWS) > 0, "yes", "no")
+    else:
+        X, y, _, _ = split(data, np.int16)
+    return _frame(X), y.astype(object) if y.dtype.kind == "U" else y
 
 
 @cache
-def _table(n_rows: int, suffix: str) -> Path:
-    """An id and twelve numbers of six decimals."""
-    path, piece = _path(f"{n_rows}.{suffix}"), _rows(min(n_rows, PIECE_ROWS))
+def _table(data: str, n_rows: int, suffix: str) -> Path:
+    """An id, and then the features."""
+    path, piece = _path(f"{data} {n_rows}.{suffix}"), _rows(data, min(n_rows, PIECE_ROWS))
     pieces = (piece.with_row_index("id", begin) for begin in range(0, n_rows, PIECE_ROWS))
     if suffix == "csv":
         with open(path, "wb") as file:
@@ -103,21 +123,19 @@ def _table(n_rows: int, suffix: str) -> Path:
 
 
 @cache
-def _models(name: str) -> tuple[Path, Path]:
-    X = _rows(TRAINING_ROWS, seed=1)
-    noise = np.random.default_rng(2).normal(size=TRAINING_ROWS)
-    y = np.where(X.to_numpy()[:, :4].sum(axis=1) + noise > 0, "yes", "no").astype(object)
+def _models(name: str, data: str) -> tuple[Path, Path]:
+    X, y = _training_rows(data)
     X.with_columns(label=pl.Series(y.tolist())).write_csv(_path("train.csv"))
     class_name, peer = MODELS[name]
-    ours, theirs = _path(f"{name}.npl"), _path(f"{name}.joblib")
+    ours, theirs = _path(f"{name} {data}.npl"), _path(f"{name} {data}.joblib")
     estimator = getattr(nearplane, class_name)()
     nearplane.save(fit_file(estimator, _path("train.csv"), target="label"), ours)
     joblib.dump(make_pipeline(StandardScaler(), peer).fit(X.to_pandas(), y), theirs)
     return ours, theirs
 
 
-def _job(model: str, n_rows: int, suffix: str) -> Job:
-    return Job(_table(n_rows, suffix), n_rows, *_models(model))
+def _job(model: str, n_rows: int, suffix: str, data: str = GENERATED) -> Job:
+    return Job(_table(data, n_rows, suffix), data, n_rows, *_models(model, data))
 
 
 def _run(*arguments: Any) -> Path:
@@ -145,24 +163,26 @@ def _run_loop(code: str, job: Job) -> Path:
 
 
 def _warmed(run: Callable[[Job], Path], job: Job) -> Callable[[], Path]:
-    run(job._replace(source=_table(100, job.source.suffix[1:])))
+    run(job._replace(source=_table(job.data, 100, job.source.suffix[1:])))
     return partial(run, job)
 
 
 def _check(job: Job, output: Path) -> None:
     result = pl.read_csv(output)
     assert (result["id"].to_numpy() == np.arange(job.n_rows)).all()
-    last_rows = _rows(PIECE_ROWS).tail(CHECKED_ROWS)
+    last_rows = _rows(job.data, PIECE_ROWS).tail(CHECKED_ROWS)
     expected = joblib.load(job.their_model).predict(last_rows.to_pandas())
     # Solvers stop at a tolerance, so a row on the boundary may fall either way.
     assert np.mean(result["prediction"].tail(CHECKED_ROWS).to_numpy() == expected) > 0.998
 
 
-def _case(peer: str, code: str, model: str, n_rows: int, suffix: str) -> Case:
+def _case(
+    peer: str, code: str, model: str, n_rows: int, suffix: str, data: str = GENERATED
+) -> Case:
     return Case(
         family=f"predict against a {peer} loop",
-        name=f"{model} {n_rows / 1e6:g}M {suffix}",
-        load=partial(_job, model, n_rows, suffix),
+        name=f"{model}, {data}, {n_rows / 1e6:g}M {suffix}",
+        load=partial(_job, model, n_rows, suffix, data),
         check=_check,
         ours=partial(_warmed, _run_ours),
         peers={peer: partial(_warmed, partial(_run_loop, code))},
@@ -202,8 +222,10 @@ test_speed = suite(
             for peer, code in (("pandas", PANDAS_LOOP), ("Polars", POLARS_LOOP))
             for suffix in ("csv", "parquet")
         ),
-        _case("pandas", PANDAS_LOOP, "SVC", 2_000_000, "csv"),
-        _case("pandas", PANDAS_LOOP, "k-NN", 6_000_000, "csv"),
+        _case("pandas", PANDAS_LOOP, "logistic", 3_000_000, "csv", "covertype"),
+        _case("pandas", PANDAS_LOOP, "SVC", 1_000_000, "csv", "pendigits"),
+        _case("pandas", PANDAS_LOOP, "SVC", 1_000_000, "csv"),
+        _case("pandas", PANDAS_LOOP, "k-NN", 3_000_000, "csv"),
     ]
 )
 

@@ -233,6 +233,9 @@ def test_progress_is_shown_on_request(command, capsys):
     assert capsys.readouterr().err == ""
     nearplane.predict_file("m.npl", "people.csv", "out.csv", progress=True)
     assert "people.csv: 100%" in capsys.readouterr().err
+    ridge, grid = nearplane.Ridge(), {"alpha": [1, 2]}
+    nearplane.batch.fit_file(ridge, "people.csv", target="age", tune=grid, progress=True)
+    assert "10/10" in capsys.readouterr().err
 
 
 @pytest.mark.resources

@@ -15,7 +15,11 @@ from nearplane._files.archive import write_archive
 from nearplane._files.codec import Encoder
 from tests.zoo import SPECIMENS, answers
 
+pytestmark = pytest.mark.filterwarnings("ignore")
+
 ROUNDS = int(os.environ.get("NEARPLANE_FUZZ_ROUNDS", "60"))
+# With fewer files that load, the back end would go untested.
+ENOUGH_SURVIVORS = ROUNDS // 4
 ODD_NUMBERS = [0, -1, 1, 2, 7, 255, 2**15, 2**31 - 1, -(2**31), 2**62, -(2**63)]
 
 
@@ -51,11 +55,9 @@ def numbers_in(node):
         yield from [(node, key)] if type(item) in (int, float) else numbers_in(item)
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("specimen", SPECIMENS, ids=str)
-def test_tampered_models_never_crash(cpp, specimen, tmp_path):
-    model, queries = specimen.fitted()
-    rng, path, survivors = np.random.default_rng(0), tmp_path / "model.npl", 0
+def fuzz(model, uses, path):
+    """Tamper with the model's file, and try each of `uses` on whatever still loads."""
+    rng, survivors = np.random.default_rng(0), 0
     for _ in range(ROUNDS):
         encoder = Encoder()
         node, arrays = encoder.encode(model, "model"), encoder.arrays
@@ -71,7 +73,41 @@ def test_tampered_models_never_crash(cpp, specimen, tmp_path):
         with suppress(Exception):
             loaded = nearplane.load(path)
             survivors += 1
-            answers(loaded, queries)
-            loaded.radius_neighbors(queries, 1.5)
-            loaded.kneighbors()
-    assert survivors > ROUNDS // 4, "too few files reached the back end to test it"
+            for use in uses:
+                with suppress(Exception):
+                    use(loaded)
+    return survivors
+
+
+@pytest.mark.parametrize("specimen", SPECIMENS, ids=str)
+def test_tampered_models_never_crash(cpp, specimen, tmp_path):
+    model, queries = specimen.fitted()
+    X, y, _ = specimen.problem()
+    uses = [
+        lambda loaded: answers(loaded, queries),
+        lambda loaded: loaded.radius_neighbors(queries, 1.5),
+        lambda loaded: loaded.kneighbors(),
+        lambda loaded: loaded.summary(),
+        lambda loaded: loaded.partial_fit(X, y),
+    ]
+    assert fuzz(model, uses, tmp_path / "model.npl") > ENOUGH_SURVIVORS
+
+
+def test_a_tampered_tree_never_crashes(cpp, tmp_path):
+    X = np.random.default_rng(0).integers(0, 5, (300, 3)) * 1.0
+    uses = [
+        lambda tree: tree.query(X[:9], k=4),
+        lambda tree: tree.query_radius(X[:9], 1.5, return_distance=True, sort_results=True),
+        lambda tree: tree.query_radius(X[:9], 3, count_only=True),
+        lambda tree: tree.data,
+    ]
+    assert fuzz(nearplane.KDTree(X, leaf_size=4), uses, tmp_path / "model.npl") > ENOUGH_SURVIVORS
+
+
+def test_a_tampered_table_model_never_crashes(cpp, tmp_path):
+    pytest.importorskip("polars")
+    table = tmp_path / "table.csv"
+    table.write_text("a,b,y\n1,u,no\n,v,no\n3,u,yes\n4,,yes\n")
+    model = nearplane.batch.fit_file(nearplane.SVC(), table, target="y")
+    uses = [lambda loaded: nearplane.predict_file(loaded, table, tmp_path / "out.csv")]
+    assert fuzz(model, uses, tmp_path / "model.npl") > ENOUGH_SURVIVORS

@@ -1,5 +1,6 @@
 """Choosing an estimator's main parameters by cross-validation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 
 import nearplane
+from nearplane._progress import progress_bar
 from nearplane._types import Array, Features
 
 N_FOLDS = 5
@@ -48,7 +50,7 @@ def tune_parameters(
 ) -> str:
     """Set the best parameters on `estimator`, and return a sentence about them."""
     # Imported here because a prediction would wait for it.
-    from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+    from sklearn.model_selection import KFold, StratifiedKFold
 
     estimator.set_params(**{name: values[0] for name, values in given.items()})
     # A kernel among the candidates that has a gamma calls for its grid, wherever it is listed.
@@ -65,8 +67,7 @@ def tune_parameters(
     if hasattr(candidate, "probability"):
         candidate.set_params(probability=False)  # Calibration would repeat each fit five times.
     search = _shared_search(candidate, grid, {**common, "progress": progress})
-    search = search or GridSearchCV(candidate, grid, error_score="raise", **common)
-    search.fit(X, y)
+    search = search.fit(X, y) if search else _plain_search(candidate, grid, common, X, y, progress)
     best = {name: search.best_params_[name] for name in grid}
     estimator.set_params(**best)
     chosen = ", ".join(
@@ -124,6 +125,27 @@ def _shared_search(estimator: Any, grid: Grid, options: dict[str, Any]) -> Any:
         elif name not in ("probability", "random_state") and value != defaults[name]:
             return None
     return kind(**options)
+
+
+def _plain_search(
+    estimator: Any,
+    grid: Grid,
+    options: dict[str, Any],
+    X: Features,
+    y: Array,
+    progress: bool | None,
+) -> Any:
+    from sklearn.model_selection import GridSearchCV
+
+    n_fits = N_FOLDS * math.prod(map(len, grid.values()))
+    with progress_bar(progress, n_fits, "tuning", "fit") as advance:
+
+        def score(fitted: Any, X_test: Features, y_test: Array) -> float:
+            advance(1)
+            return fitted.score(X_test, y_test)
+
+        search = GridSearchCV(estimator, grid, scoring=score, error_score="raise", **options)
+        return search.fit(X, y)
 
 
 def _is_ridge(estimator: Any) -> bool:
