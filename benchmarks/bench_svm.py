@@ -194,6 +194,21 @@ def predict_case(family, name, estimator="SVC", n_rows=None, n_queries=None):
     return Case(family, name, partial(load, name, n_rows), check, ours, peers, numba=False)
 
 
+def probability_case(name, n_rows):
+    def prepare(kind, data):
+        model = kind(probability=True, random_state=0).fit(data.X_train, data.y_train)
+        return partial(model.predict_proba, data.X_test)
+
+    def check(data, probabilities):
+        np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-6)
+        votes = svm.SVC().fit(data.X_train, data.y_train).predict(data.X_test)
+        assert np.mean(probabilities.argmax(axis=1) == votes) > 0.85
+
+    ours, peers = contestants("SVC", name, prepare)
+    title, data = f"{name} {n_rows} rows", partial(load, name, n_rows)
+    return Case("SVC predict_proba", title, data, check, ours, peers, numba=False)
+
+
 def tuning_case(name):
     Cs, factors = [0.1, 0.3, 1, 3, 10, 100], np.array([0.3, 1, 3])
 
@@ -226,6 +241,7 @@ test_speed = suite(
         *(predict_case("SVC predict", name) for name in (*SHARED, "generated")),
         *(predict_case("SVC predict unseen", name) for name in UNSEEN),
         predict_case("SVC one row", "generated", n_rows=2000, n_queries=1),
+        *(probability_case(name, 1000) for name in ("letter", "htru2")),
         *(fit_case("SVR fit", name, "SVR") for name in (*REGRESSION, "generated curve")),
         predict_case("SVR predict", "california", "SVR"),
         *(fit_case("SVC variants", name) for name in SPARSE),

@@ -4,6 +4,7 @@
 #include "bindings/areas.hpp"
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
+#include "svm/coupling.hpp"
 #include "svm/expansion.hpp"
 #include "svm/predict.hpp"
 #include "svm/solve.hpp"
@@ -109,12 +110,14 @@ py::array bind_decide(py::handle vectors, const py::tuple& kernel, py::handle co
   return out.array;
 }
 
-py::array bind_tally(py::handle decisions, int classes, int threads) {
-  require(classes >= 2, "Voting needs two classes.");
+// From a value for each pair of classes to one for each class.
+template <auto kReduce>
+py::array bind_pairs(py::handle by_pair, int classes, int threads) {
+  require(classes >= 2, "A pair needs two classes.");
   const Index pairs = Index{classes} * (classes - 1) / 2;
-  const auto values = as_matrix<const double>(decisions, "decisions", kAnySize, pairs);
+  const auto values = as_matrix<const double>(by_pair, "the pairs' values", kAnySize, pairs);
   const auto out = new_matrix<double>(values.rows, classes);
-  without_gil(threads, [&](Context& context) { svm::tally(context, values, out.view); });
+  without_gil(threads, [&](Context& context) { kReduce(context, values, out.view); });
   return out.array;
 }
 
@@ -126,7 +129,8 @@ void register_svm(py::module_ module) {
   module.def("values", bind_values, "X"_a, "kernel"_a, "rows"_a, "columns"_a, "threads"_a);
   module.def("decide", bind_decide, "vectors"_a, "kernel"_a, "coef"_a, "group_sizes"_a,
              "intercept"_a, "queries"_a, "signs_only"_a, "threads"_a);
-  module.def("tally", bind_tally, "decisions"_a, "n_classes"_a, "threads"_a);
+  module.def("tally", bind_pairs<svm::tally>, "decisions"_a, "n_classes"_a, "threads"_a);
+  module.def("couple", bind_pairs<svm::couple>, "wins"_a, "n_classes"_a, "threads"_a);
 }
 
 }  // namespace nearplane::bindings

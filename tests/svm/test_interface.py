@@ -96,11 +96,24 @@ def test_sigmoids_minimise_platts_loss():
     assert_allclose(found[:, 0], minimize(loss, [0, 0]).x, atol=1e-3)
 
 
-def test_coupling_recovers_consistent_probabilities():
+def test_coupling_recovers_consistent_probabilities(backend):
     p = np.random.default_rng(0).dirichlet(np.ones(5), size=20)
     first, second = class_pairs(5)
-    assert_allclose(couple(np.log(p[:, first] / p[:, second]), np.ones(5, bool)), p, atol=1e-10)
-    assert_allclose(couple(np.array([[2.0]]), np.ones(2, bool)), [expit([2, -2])])
+    log_odds = np.log(p[:, first] / p[:, second])
+    assert_allclose(couple(log_odds.copy(), np.ones(5, bool), 2), p, atol=1e-10)
+    p[:, 1] = 0
+    assert_allclose(couple(log_odds, p[0] > 0, 2), p / p.sum(axis=1, keepdims=True), atol=1e-10)
+    assert_allclose(couple(np.array([[2.0]]), np.ones(2, bool), 2), [expit([2, -2])])
+
+
+def test_coupling_fits_inconsistent_probabilities_best(backend):
+    log_odds = np.random.default_rng(0).normal(size=15) * 3
+    first, second = class_pairs(6)
+    equations = np.zeros((15, 6))
+    equations[range(15), first], equations[range(15), second] = expit(-log_odds), -expit(log_odds)
+    # The last probability is one minus the others.
+    rest = np.linalg.lstsq(equations[:, :5] - equations[:, 5:], -equations[:, 5])[0]
+    assert_allclose(couple(log_odds[None], np.ones(6, bool), 2), [[*rest, 1 - rest.sum()]])
 
 
 def test_probabilities_must_be_asked_for(backend):

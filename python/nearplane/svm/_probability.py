@@ -4,12 +4,12 @@ Each pair of classes gets a sigmoid, fitted to held-out decision values (Platt 1
 probabilities are then coupled by the second method of Wu, Lin and Weng (JMLR 5, 2004).
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
 
-from nearplane._threads import single_threaded_blas
+from nearplane._backend import get_backend
 from nearplane._types import Array, Doubles
 from nearplane.svm._kernels import TrainingRows
 from nearplane.svm._problems import Problems, Task, class_pairs, join
@@ -18,7 +18,8 @@ from nearplane.svm._solver import solve
 
 N_FOLDS = 5
 # No pair is allowed to be certain, which keeps every class's logarithm finite.
-MIN_PROBABILITY = 1e-7
+MAX_LOG_ODDS = math.log(1e7)
+MIN_SHARE = 1e-14
 
 
 def held_out_decisions(
@@ -52,7 +53,7 @@ def held_out_decisions(
 
 
 def fit_sigmoids(problems: Problems, decisions: Doubles, weights: Doubles) -> Doubles:
-    """The slope and offset, as two rows, with which expit(slope f + offset) is P(first class).
+    """The slope and offset, as two rows, that turn f into the log odds of a pair's first class.
 
     All the pairs take their Newton steps together.
     """
@@ -96,30 +97,22 @@ def _newton_steps(
     return step, step[0] * g0 + step[1] * g1
 
 
-def couple(log_odds: Doubles, present: Array) -> Doubles:
-    """Class probabilities from each pair's log odds. A class that is not `present` gets zero."""
-    first, second = class_pairs(len(present))
-    wins = expit(log_odds[:, present[first] & present[second]])
-    wins = wins.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY, out=wins)
-    probabilities = np.zeros((len(wins), len(present)))
-    probabilities[:, present] = _couple_pairs(wins, int(present.sum()))
-    return probabilities
+def couple(log_odds: Doubles, present: Array, threads: int) -> Doubles:
+    """Class probabilities from each pair's log odds, which are overwritten.
 
-
-def _couple_pairs(wins: Doubles, n_classes: int) -> Doubles:
-    """Minimise the sum over pairs of (r_ji p_i - r_ij p_j)^2, where the p sum to one."""
-    if n_classes == 2:
+    A class that is not `present` gets zero.
+    """
+    if not present.all():
+        first, second = class_pairs(len(present))
+        probabilities = np.zeros((len(log_odds), len(present)))
+        kept = log_odds.compress(present[first] & present[second], axis=1)
+        probabilities[:, present] = couple(kept, present[present], threads)
+        return probabilities
+    # NumPy's exponential is vectorised, which SciPy's expit is not.
+    wins = log_odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS, out=log_odds)
+    np.exp(np.negative(wins, out=wins), out=wins)
+    np.reciprocal(np.add(wins, 1, out=wins), out=wins)
+    if len(present) == 2:
         return np.hstack([wins, 1 - wins])
-    first, second = class_pairs(n_classes)
-    beaten = np.zeros((len(wins), n_classes, n_classes))
-    beaten[:, second, first], beaten[:, first, second] = wins, 1 - wins
-    # On the constraint, adding 1 to every element changes no minimum, and it makes the matrix
-    # positive definite.
-    matrix = 1 - beaten * beaten.transpose(0, 2, 1)
-    classes = np.arange(n_classes)
-    matrix[:, classes, classes] += np.einsum("qij,qij->qi", beaten, beaten)
-    with single_threaded_blas():
-        p = np.linalg.solve(matrix, np.ones((len(wins), n_classes, 1)))[:, :, 0]
-    p = np.maximum(p, MIN_PROBABILITY**2)
-    probabilities: Doubles = p / p.sum(axis=1, keepdims=True)
-    return probabilities
+    shares = np.maximum(get_backend().svm.couple(wins, len(present), threads), MIN_SHARE)
+    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares)

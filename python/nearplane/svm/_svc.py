@@ -289,11 +289,14 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def _map_probabilities(self, X: DataLike, finish: Callable[[Doubles], Array]) -> Array:
         slopes = self.probA_ if len(self.classes_) == 2 else -self.probA_
-        return self._map_decisions(
-            X,
-            lambda f: finish(couple(slopes * f - self.probB_, self._has_rows)),
-            row_bytes=48 * len(self.classes_) ** 2,
-        )
+        threads = thread_count(self.n_jobs)
+
+        def convert(decisions: Doubles) -> Array:
+            decisions *= slopes
+            decisions -= self.probB_
+            return finish(couple(decisions, self._has_rows, threads))
+
+        return self._map_decisions(X, convert, row_bytes=48 * len(self.classes_) ** 2)
 
 
 def _public_sign(task: Task) -> int:

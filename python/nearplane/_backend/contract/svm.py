@@ -96,3 +96,9 @@ class SvmBackend(Protocol):
 
         A pair votes for its second class if its value is negative.
         """
+
+    def couple(self, wins: Doubles, n_classes: int, threads: int) -> Doubles:
+        """A multiple of the p that sum to one and minimise the sum of (r_ji p_i - r_ij p_j)^2.
+
+        `wins` holds r_ij for each pair: the probability of its first class, and 1 - r_ji.
+        """
