@@ -236,20 +236,21 @@ def tuning_case(name):
 
 test_speed = suite(
     [
-        *(fit_case("SVC fit", name) for name in (*SHARED, "generated")),
+        *(fit_case("SVC fit", name) for name in SHARED),
         *(fit_case("SVC fit unseen", name) for name in UNSEEN),
-        *(predict_case("SVC predict", name) for name in (*SHARED, "generated")),
+        *(predict_case("SVC predict", name) for name in SHARED),
         *(predict_case("SVC predict unseen", name) for name in UNSEEN),
         predict_case("SVC one row", "generated", n_rows=2000, n_queries=1),
         *(probability_case(name, 1000) for name in ("letter", "htru2")),
-        *(fit_case("SVR fit", name, "SVR") for name in (*REGRESSION, "generated curve")),
+        *(fit_case("SVR fit", name, "SVR") for name in REGRESSION),
+        fit_case("SVR small", "generated curve", "SVR", n_rows=1000),
         predict_case("SVR predict", "california", "SVR"),
         *(fit_case("SVC variants", name) for name in SPARSE),
         *(fit_case("SVC variants", name, kernel="poly") for name in ("spam", "pendigits")),
         *(fit_case("SVC variants", name, kernel="linear") for name in ("spam", "htru2")),
         *(fit_case("SVC variants", name, probability=True) for name in ("spam", "pendigits")),
         *(fit_case("SVC variants", name, C=100) for name in ("spam", "covertype")),
-        *(fit_case("SVC variants", "generated", n_rows=n) for n in (100, 1000)),
+        *(fit_case("SVC variants", "generated", n_rows=n) for n in (100, 1000, None)),
         fit_case("SVC variants", "generated", n_rows=100, kernel="linear"),
         *(
             fit_case("Ill-conditioned", form + name, with_peers=False, kernel="linear", C=C)

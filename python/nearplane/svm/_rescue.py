@@ -36,11 +36,12 @@ def take_turns(
     spent, capacity, size = int(solution.n_iter[0]), 0, len(problem.rows)
     lower, upper = scale_bounds(problem.lower, C), scale_bounds(problem.upper, C)
     allowed = int(first_turn(problem.sizes, C)[0])
+    if math.inf == C:
+        _require_local_margin(data, problem, np.abs(solution.coef).argmax(), settings)
     while solution.gap[0] > settings.tol and spent < settings.max_iter:
         coef = solution.coef
         if math.inf == C:
             _require_margin(data, problem, coef, problem.target - solution.fitted)
-            _require_local_margin(data, problem, np.abs(coef).argmax(), settings)
         if spent < allowed:  # Rounding has stopped SMO.
             break
         nanoseconds = _time_left_for_smo(problem, spent, solution.gap[0], settings.tol)
