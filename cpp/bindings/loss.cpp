@@ -4,7 +4,7 @@
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
 #include "linear/dual_descent.hpp"
-#include "linear/l1_sweep.hpp"
+#include "linear/l1_descent.hpp"
 #include "linear/logistic_dual.hpp"
 #include "linear/loss_pass.hpp"
 #include "linear/softmax.hpp"
@@ -116,7 +116,8 @@ py::array bind_probabilities(py::handle scores, bool logarithm, int threads) {
   return result.array;
 }
 
-double bind_sweep_l1(py::handle model, py::handle order, py::handle coef, py::handle scores) {
+py::tuple bind_descend_l1(py::handle model, py::handle order, py::handle coef, double least_gain,
+                          Index sweeps) {
   const auto columns = as_csr<double>(model.attr("columns"), "columns");
   const auto gradient = as_coefficients(model.attr("gradient"), "gradient", columns.rows, kAnySize);
   const py::object probabilities = model.attr("probabilities");
@@ -131,10 +132,10 @@ double bind_sweep_l1(py::handle model, py::handle order, py::handle coef, py::ha
       as_span<const double>(model.attr("l2"), "l2", columns.rows)};
   const auto coordinates = as_indices<Index>(order, "order", gradient.size());
   const auto coef_view = as_matrix<double>(coef, "coef", gradient.rows, gradient.cols);
-  const auto scores_view = as_matrix<double>(scores, "scores", gradient.cols + 1, columns.cols);
-  return without_gil(1, [&](Context& context) {
-    return sweep_l1(context, view, coordinates, coef_view, scores_view);
+  const L1Summary summary = without_gil(1, [&](Context& context) {
+    return descend_l1(context, view, coordinates, {least_gain, sweeps}, coef_view);
   });
+  return py::make_tuple(summary.decrease, summary.converged);
 }
 
 py::tuple bind_descend_dual(py::handle X, py::handle shift, py::handle problem, double tol,
@@ -195,7 +196,8 @@ void register_loss(py::module_ module) {
   module.def("row_norms", bind_row_norms, "X"_a, "shift"_a, "scales"_a, "threads"_a);
   module.def("precondition", bind_precondition, "residual"_a, "means"_a, "inverse"_a, "threads"_a);
   module.def("probabilities", bind_probabilities, "scores"_a, "logarithm"_a, "threads"_a);
-  module.def("sweep_l1", bind_sweep_l1, "model"_a, "order"_a, "coef"_a, "scores"_a);
+  module.def("descend_l1", bind_descend_l1, "model"_a, "order"_a, "coef"_a, "least_gain"_a,
+             "sweeps"_a);
   module.def("ascend_logistic", bind_ascend_logistic, "X"_a, "problem"_a, "tol"_a, "max_epochs"_a);
   module.def("descend_dual", bind_descend_dual, "X"_a, "shift"_a, "problem"_a, "tol"_a,
              "max_epochs"_a, "threads"_a);

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "linear/shuffle.hpp"
 #include "linear/sparse_row.hpp"
 #include "simd/loss_kernels.hpp"
 

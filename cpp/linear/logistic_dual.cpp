@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "linear/shuffle.hpp"
 #include "linear/sparse_row.hpp"
 #include "simd/logistic_dual_kernels.hpp"
 

@@ -38,7 +38,9 @@ def test_no_import_points_upwards():
         f"{path.relative_to(PACKAGE)} imports {imported}"
         for package in PACKAGE.glob("*")
         if package.stem not in ("__init__", "__main__")
-        for path in (package.rglob("*.py") if package.is_dir() else PACKAGE.glob(f"{package.stem}.py"))
+        for path in (
+            package.rglob("*.py") if package.is_dir() else PACKAGE.glob(f"{package.stem}.py")
+        )
         for imported in imported_packages(path)
         if imported != package.stem and LEVEL[imported] >= LEVEL[package.stem]
     ]

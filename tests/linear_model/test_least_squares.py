@@ -150,6 +150,7 @@ def test_iterative_route_is_indifferent_to_units(backend):
 def test_partial_fit_equals_fit_on_all_rows(backend, intercept, first, rank):
     X, Y, w = problem(300, 6, rank=rank)
     w += 1
+    w[41:44] = 0
     model = getattr(LinearRegression(fit_intercept=intercept), first)(X[:40], Y[:40], w[:40])
     for rows in (slice(40, 41), slice(41, 44), slice(44, None)):
         model = pickle.loads(pickle.dumps(model.partial_fit(X[rows], Y[rows], w[rows])))

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -190,6 +191,21 @@ def test_fit_by_blocks_equals_the_whole_fit(name, settings):
     assert_allclose(model.predict_proba(X), whole.fit(X, y).predict_proba(X), atol=1e-7)
 
 
+def test_unpenalised_fit_refuses_a_column_whose_squares_vanish(backend):
+    X, y, _ = base_problem()
+    with pytest.raises(ValueError, match="too small"):
+        LogisticRegression(C=np.inf).fit(X * [1e-170, 1], y)
+
+
+def test_short_runs_resume_exactly():
+    X, y = problem("small softmax")
+    resumed = LogisticRegression(max_iter=1, warm_start=True)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        assert_allclose(
+            resumed.fit(X, y).fit(X, y).coef_, LogisticRegression(max_iter=2).fit(X, y).coef_
+        )
+
+
 def test_running_out_of_iterations_warns():
     with pytest.warns(ConvergenceWarning, match="failed to converge") as caught:
         model = LogisticRegression(max_iter=1).fit(*problem("small"))
@@ -204,7 +220,7 @@ def test_running_out_of_iterations_warns():
         ([[0], [1]], [0, 1], [0, 1], "only one class"),
         ([[0], [np.nan]], [0, 1], None, "NaN"),
         (np.pad([[np.inf]], [(5, 39_994), (0, 29)]), np.arange(40_000) % 2, None, "inf"),
-        ([[0], [1e200], [3e200]], [0, 1, 1], None, "too large"),
+        ([[0], [1e200], [3e200]], [0, 1, 1], None, "too large or small"),
     ],
 )
 def test_bad_input_names_its_cause_and_leaves_no_model(backend, X, y, weights, message):

@@ -177,8 +177,15 @@ class Training:
         sample = rows[:: 1 + len(rows) * (X.shape[1] + 2) // _OVERLAP_VALUES]
         values = X[sample] if isinstance(X, np.ndarray) else X[sample].toarray()
         positive = problem.labels[sample] == problem.positive_labels[learner]
-        if _classes_overlap(values, positive, problem.fit_intercept):
-            return 0
+        # The rows that the learner finds hardest usually overlap already, and are few to test.
+        ranking = np.argsort(values @ self._state.weights[learner, :-1])
+        few = 2 * X.shape[1] + 8
+        hard = np.concatenate(
+            [ranking[positive[ranking]][:few], ranking[~positive[ranking]][-few:]]
+        )
+        for part in (hard, slice(None))[2 * len(hard) > len(sample) :]:
+            if _classes_overlap(values[part], positive[part], problem.fit_intercept):
+                return 0
         return max_epochs if len(sample) == len(rows) else budget
 
     def _fill_pocket(self) -> None:

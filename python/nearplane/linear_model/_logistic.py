@@ -16,8 +16,9 @@ from nearplane._types import Array, DataLike, Doubles, Floats
 from nearplane._validation import check_features, check_sample_weight, class_weights, encode_labels
 from nearplane._validation import parameters as rules
 from nearplane.linear_model._base import LinearClassifier
+from nearplane.linear_model._columns import drop_empty_columns
 from nearplane.linear_model._logistic_inference import Information, is_separated, summarize_logistic
-from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns
+from nearplane.linear_model._newton.design import Design, ModelMap
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
 from nearplane.linear_model._newton.loss import RowLoss, require_two_classes
 from nearplane.linear_model._newton.sampling import Leverage
@@ -237,6 +238,8 @@ class LogisticRegression(LinearClassifier):
             leverage = Leverage(design, weights, penalty.l2)
             minimise = solve if watcher else solve_logistic  # Dual ascent has no path to show.
             result = minimise(loss, leverage, penalty, self._starts(totals, to_model), options)
+            if penalty.absent:
+                _refuse_underflow(leverage, result.coef)
             separated = penalty.absent and is_separated(loss, result, options)
             self._keep(result, to_model, classes, X.dtype, separated)
 
@@ -266,9 +269,9 @@ class LogisticRegression(LinearClassifier):
         if not self._penalty().absent:
             return Options(precision, self.max_iter, watch=watch)
         # Standard errors go by the log-likelihood itself, not by its share of the total. Once the
-        # whole loss is a hundredth of the lightest row's weight, every row is on its own side.
+        # whole loss is a quarter of the lightest row's weight, every row is on its own side.
         unit = max(min(lightest, 1.0), 1e-10 * totals.sum())
-        return Options(precision, self.max_iter, unit, unit / 100, watch)
+        return Options(precision, self.max_iter, unit, unit / 4, watch)
 
     def _starts(self, totals: Doubles, to_model: ModelMap) -> list[Doubles]:
         """Return the best constant model, and the previous one if that is wanted."""
@@ -310,6 +313,12 @@ class LogisticRegression(LinearClassifier):
         else:
             return
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+def _refuse_underflow(leverage: Leverage, coef: Doubles) -> None:
+    """Without a penalty, a column is fitted however small it is, unless its squares vanish."""
+    if coef[leverage.column_squares < 1e-290].any():
+        raise ValueError("A column of X is too small for sums of squares in float64; rescale it.")
 
 
 def loss_for(n_classes: int) -> Loss:

@@ -63,8 +63,8 @@ class Information(Persistent):
             return cls(obstacle="it did not converge")
         if result.hessian is None or len(to_model.offset) < to_model.n_features:
             return cls(
-                obstacle=f"it has more than {MAX_UNPENALISED_BINARY} coefficients, or more than "
-                f"{MAX_UNPENALISED_SOFTMAX} with three or more classes"
+                obstacle=f"it has more columns than rows, or over {MAX_UNPENALISED_BINARY} "
+                f"coefficients ({MAX_UNPENALISED_SOFTMAX} with three or more classes)"
             )
         return cls(result.hessian, to_model.offset, -result.value)
 

@@ -140,14 +140,10 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     design, count = problems.design, len(problems.positives)
     design.check_values()
     rank = min(design.n_rows, design.n_columns)
-    narrow = forms_hessian(design, problems.penalty, 1)
-    if (
-        design.n_rows * rank < 10_000
-        or (narrow and design.n_rows < 150 * rank)
-        or is_squat(design, problems.penalty)
-    ):
+    tall = design.n_rows >= max(150 * rank, 10_000 / rank)
+    if is_squat(design, problems.penalty):
         planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
-    elif narrow:
+    elif tall and forms_hessian(design, problems.penalty, 1):
         leverage = Leverage(design, problems.weights, problems.penalty.l2)
         planes = [_sharpen(problems, k, leverage) for k in range(count)]
     elif rank > _MAX_FACTOR_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
@@ -155,8 +151,11 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
         return
     else:
         # As long as the interior-point method would take, from rough times in nanoseconds a row.
-        epochs = 10 * (100 + 2 * rank + rank**2 / 50) / (15 + design.row_size / 2)
-        planes = _descend(problems, False, min(int(epochs), problems.max_iter // 2))
+        step_time = 100 + 2 * rank + rank**2 / 50 + 1e5 / design.n_rows
+        epochs = min(int(10 * step_time / (15 + design.row_size / 2)), problems.max_iter // 2)
+        # A tiny problem can be checked by hand, and all its digits cost next to nothing.
+        tol = min(problems.tol, 1e-12) if design.n_rows * rank < 1000 else problems.tol
+        planes = _descend(replace(problems, tol=tol), False, epochs)
     for k, plane in enumerate(planes):
         if not plane.converged and plane.n_iter < problems.max_iter:
             plane = _follow_central_path(problems, k, plane.n_iter)

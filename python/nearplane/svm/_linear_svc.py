@@ -15,7 +15,9 @@ from nearplane._types import Array, Codes, DataLike, Doubles
 from nearplane._validation import check_features, check_sample_weight, class_weights, encode_labels
 from nearplane._validation import parameters as rules
 from nearplane.linear_model._base import LinearClassifier
-from nearplane.linear_model._newton.design import Design, ModelMap, drop_empty_columns
+from nearplane.linear_model._columns import drop_empty_columns
+from nearplane.linear_model._newton.cholesky import require_representable
+from nearplane.linear_model._newton.design import Design, ModelMap
 from nearplane.linear_model._newton.driver import Penalty
 from nearplane.linear_model._newton.loss import require_two_classes
 from nearplane.svm._linear_solvers import OneVsRest, solve_hinge, solve_squared_hinge
@@ -201,6 +203,7 @@ class LinearSVC(LinearClassifier):
             positives, factors = positives[1:], np.ones(1)
         require_two_classes(classes, labels, weights)
         strength, l1 = 1 / float(self.C), self.penalty == "l1"
+        require_representable(strength)
         penalty = Penalty(strength * l1, strength * (not l1), bool(self.fit_intercept))
         tol = float(self.tol)
         return OneVsRest(design, labels, positives, weights, factors, penalty, tol, self.max_iter)

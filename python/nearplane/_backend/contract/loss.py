@@ -113,12 +113,13 @@ class LossBackend(Protocol):
     def probabilities(self, scores: Doubles, logarithm: bool, threads: int) -> Doubles:
         """The softmax of each row, or its logarithm. A lone score s stands for [0, s]."""
 
-    def sweep_l1(
-        self, model: QuadraticModel, order: Indices, coef: Doubles, scores: Doubles
-    ) -> float:
-        """Minimise over each flat index of `coef` in `order`, in place; return the decrease.
+    def descend_l1(
+        self, model: QuadraticModel, order: Indices, coef: Doubles, least_gain: float, sweeps: int
+    ) -> tuple[float, bool]:
+        """Minimise over the flat indices of `coef` in `order`, one at a time and in place.
 
-        `scores`, of shape (n_scores + 1, n_rows), is working memory that starts as zeros.
+        It stops at a sweep that gains `least_gain` of the average, and returns the decrease of the
+        model and whether that happened within `sweeps`.
         """
 
     def ascend_logistic(

@@ -16,12 +16,25 @@ def _pieces(order: Indices, longest: int) -> list[Indices]:
     return [order[begin : begin + step] for begin in range(0, len(order), step)]
 
 
-def sweep_l1(model: QuadraticModel, order: Indices, coef: Doubles, scores: Doubles) -> float:
+def descend_l1(
+    model: QuadraticModel, order: Indices, coef: Doubles, least_gain: float, sweeps: int
+) -> tuple[float, bool]:
+    scores = np.zeros((coef.shape[1] + 1, len(model.weights)))
     softmax = model.probabilities is not None
     chances = np.ones_like(scores[:1]) if model.probabilities is None else model.probabilities
     weights = read_only(model.weights)
     arrays = *model.columns[:3], weights, chances, softmax, model.gradient, model.l1, model.l2
-    return sum(_sweep_l1(*arrays, part, coef, scores) for part in _pieces(order, scores.shape[1]))
+    total, active, rng = 0.0, order, np.random.default_rng(0)
+    for count in range(1, sweeps + 1):
+        parts = _pieces(active, scores.shape[1])
+        gain = sum(_sweep_l1(*arrays, part, coef, scores) for part in parts)
+        total += gain
+        slowing = count * gain <= least_gain * total
+        if slowing and len(active) == len(order):
+            return total, True
+        # Most candidates stay at zero, so they get only an occasional look.
+        active = rng.permutation(order if slowing else order[coef.ravel()[order] != 0])
+    return total, False
 
 
 @jit_reordered

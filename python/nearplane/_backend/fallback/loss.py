@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Csr, Rows
 from nearplane._backend.contract.loss import Loss
-from nearplane._backend.fallback.descent import ascend_logistic, descend_dual, sweep_l1
+from nearplane._backend.fallback.descent import ascend_logistic, descend_dual, descend_l1
 from nearplane._backend.fallback.runtime import parallel_blocks, parallel_for
 from nearplane._types import Codes, Doubles, Features, Indices
 
@@ -16,12 +16,12 @@ __all__ = [
     "ascend_logistic",
     "column_sums",
     "descend_dual",
+    "descend_l1",
     "evaluate",
     "hessian_product",
     "precondition",
     "probabilities",
     "row_norms",
-    "sweep_l1",
 ]
 
 # Values of X in a block, which should stay in the cache between its two products.

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearplane._threads import single_threaded_blas, thread_count
 from nearplane._types import Array, DataLike, Doubles, Features
-from nearplane._validation import check_features, check_sample_weight
+from nearplane._validation import check_features, check_sample_weight, require_finite
 from nearplane.linear_model._base import LinearModel
 from nearplane.linear_model._least_squares.problem import Problem, Solution
 from nearplane.linear_model._least_squares.solve import Options, solve, solve_state
@@ -101,6 +101,9 @@ class UnpenalisedModel(LeastSquaresModel):
 
     def _add_rows(self, X: Features, y: Doubles, sample_weight: DataLike) -> None:
         earlier = self._kept_state() if hasattr(self, "state_") else None
+        if earlier and np.shape(sample_weight) == (len(y),) and not np.any(sample_weight):
+            require_finite(X)
+            return
         problem = replace(self._problem(X, y, sample_weight), centred=True)
         with single_threaded_blas():
             state = replace(summarise(problem), flat_target=y.ndim == 1)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from nearplane._types import Doubles, Indices
+from nearplane.linear_model._columns import drop_empty_columns
 from nearplane.linear_model._least_squares import iterative, wide
 from nearplane.linear_model._least_squares.basis import (
     Basis,
@@ -55,10 +56,7 @@ def solve(problem: Problem, options: Options) -> Fit:
     """Also returns the state, unless a penalty or an iterative solver made it unnecessary."""
     problem = _densified_if_quicker(problem)
     if not _can_factorise(problem, options):
-        run = (
-            iterative.projected_quasi_newton if options.positive else iterative.conjugate_gradients
-        )
-        return run(problem, options.alpha, options.tol, options.max_iter), None
+        return _iterate(problem, options), None
     if options.positive or options.cutoff or problem.n_rows <= problem.X.shape[1]:
         state = summarise(problem) if problem.centred else summarise_by_qr(problem)
         return solve_state(state, options, problem.threads), state
@@ -112,6 +110,15 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
         if options.alpha:
             return solution(wide.ridge_in_row_space(state, options.alpha), "qr")
     return minimum_norm(basis_from_state(state, options.alpha), "qr")
+
+
+def _iterate(problem: Problem, options: Options) -> Solution:
+    run = iterative.projected_quasi_newton if options.positive else iterative.conjugate_gradients
+    X, kept = drop_empty_columns(problem.X)
+    solution = run(replace(problem, X=X), options.alpha, options.tol, options.max_iter)
+    coef = np.zeros((len(solution.coef), problem.X.shape[1]))
+    coef[:, kept] = solution.coef
+    return replace(solution, coef=coef)
 
 
 def _solve_tall(problem: Problem, sums: GramSums | None, options: Options) -> Fit:

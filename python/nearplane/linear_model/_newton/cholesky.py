@@ -10,7 +10,9 @@ from nearplane._types import Doubles
 
 # A pivot below this share of its diagonal entry is rounding error.
 _LEAST_PIVOT = 1e-13
-_OVERFLOW = "X, C or the weights are too large for sums of squares in float64; rescale them."
+_OVERFLOW = (
+    "X, C or the weights are too large or small for sums of squares in float64; rescale them."
+)
 
 
 def require_representable(value: float) -> None:

@@ -99,7 +99,7 @@ class Design:
     def columns(self) -> Csr:
         """The transpose of Z."""
         if self.dense:
-            return dense_as_csr(self.take(slice(None)).T)
+            return dense_as_csr(self.take(slice(None)).T, 0.6)
         by_column = self.X.tocsc()
         return Csr(
             np.concatenate([by_column.data, np.ones(self.n_rows)]),
@@ -109,8 +109,11 @@ class Design:
         )
 
 
-def dense_as_csr(matrix: Doubles) -> Csr:
+def dense_as_csr(matrix: Doubles, full: float = 1.0) -> Csr:
+    """A row with more than the share `full` of nonzeros keeps its zeros, to be read in one run."""
     stored = matrix != 0
+    if full < 1:
+        stored[stored.mean(axis=1) > full] = True
     offsets = np.zeros(len(matrix) + 1, np.int64)
     np.cumsum(stored.sum(axis=1), out=offsets[1:])
     columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
@@ -164,15 +167,3 @@ class ModelMap(NamedTuple):
         kept = weights[:, self.kept]
         intercept = model.intercept_ * model.fit_intercept + kept @ self.offset
         return np.ascontiguousarray(np.vstack([kept.T, intercept]))
-
-
-def drop_empty_columns(X: Features) -> tuple[Features, Indices | slice]:
-    """Return `X` and the columns kept: hashed text leaves most of a million columns empty."""
-    if isinstance(X, np.ndarray) or X.shape[1] < max(X.nnz // 4, 1000):
-        return X, slice(None)
-    require_finite(X)  # While its message can still name the column.
-    used = np.zeros(X.shape[1], bool)
-    used[X.indices[: X.nnz]] = used[0] = True
-    kept = np.flatnonzero(used)
-    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[X.indices[: X.nnz]]
-    return csr_array((X.data[: X.nnz], renumbered, X.indptr), (X.shape[0], len(kept))), kept

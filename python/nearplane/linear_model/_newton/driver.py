@@ -53,7 +53,7 @@ class Steps(Protocol):
 
     def review(self, length: float, slow: bool) -> None:
         """Learn what multiple of the last step was best, and if the end game is going slowly."""
-        return None
+        return
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,11 @@ class Options:
     watch: Callable[[Doubles], None] = lambda coef: None
     # How far below `precision` to go on while the objective falls beyond the last step.
     patience: float = 1e-5
+
+    @property
+    def takes_short_cuts(self) -> bool:
+        """A run of a few iterations is plain Newton steps, so that it can be resumed exactly."""
+        return self.max_iter > 10
 
 
 class Result(NamedTuple):
@@ -138,7 +143,8 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
             point, finished = final, True
         else:
             # While rows are still leaving the boundary in numbers, each step falls short alike.
-            guess = min(length, 2.0) if length > 1.5 and decrement > 0.07 * point.value else 1.0
+            early = options.takes_short_cuts and length > 1.5 and decrement > 0.07 * point.value
+            guess = min(length, 2.0) if early else 1.0
             point, length = _search_line(objective, point, step, decrement, guess, reached)
             steps.review(length, previous / 4 < decrement < 1e-3 * point.value)
             # Far from the origin, rounding in the scores can hide a decrease well above _NOISE.

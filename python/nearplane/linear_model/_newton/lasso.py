@@ -31,25 +31,6 @@ def _movable(coef: Doubles, gradient: Doubles, l1: Doubles) -> Indices:
     return np.flatnonzero((coef != 0) | (np.abs(gradient) > l1))
 
 
-def _descend(
-    model: QuadraticModel, order: Indices, coef: Doubles, least_gain: float, max_sweeps: int
-) -> tuple[float, bool]:
-    """Sweep until one gains `least_gain` of the average; return the whole gain and if one did."""
-    sweep, shuffle = get_backend().loss.sweep_l1, np.random.default_rng(0).shuffle
-    scores = np.zeros((coef.shape[1] + 1, len(model.weights)))
-    total, active = 0.0, order
-    for count in range(1, max_sweeps + 1):
-        gain = sweep(model, active, coef, scores)
-        total += gain
-        slowing = count * gain <= least_gain * total
-        if slowing and len(active) == len(order):
-            return total, True
-        # Most candidates stay at zero, so they get only an occasional look.
-        active = order if slowing else order[coef.ravel()[order] != 0]
-        shuffle(active)
-    return total, False
-
-
 class CoordinateSteps(DampedSteps):
     """Descends on the columns of the design, so that the Hessian is never formed."""
 
@@ -80,7 +61,7 @@ class CoordinateSteps(DampedSteps):
         order = self._working_set(point)
         fits = 0 < len(order) <= _MAX_WORKING_SET
         sweeps = _PATIENT_SWEEPS if fits else _MAX_SWEEPS
-        gain, done = _descend(model, order, coef, self._least_gain, sweeps)
+        gain, done = get_backend().loss.descend_l1(model, order, coef, self._least_gain, sweeps)
         # Descent can also crawl so slowly that it seems to have arrived.
         if fits and (not done or (gain <= target and not self._looks_optimal(point, order))):
             hessian = _working_hessian(model, order, design.dense)
@@ -146,7 +127,8 @@ def minimise_quadratic(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: D
     model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
     for _round in range(_MAX_ROUNDS):
         start, sweeps = coef.copy(), min(6 + size // 8, 50)
-        gain, _ = _descend(model, _movable(coef, gradient, l1), coef[:, None], 0.03, sweeps)
+        order = _movable(coef, gradient, l1)
+        gain, _ = get_backend().loss.descend_l1(model, order, coef[:, None], 0.03, sweeps)
         gradient += hessian @ (coef - start)
         gain += _solve_with_signs(hessian, gradient, l1, coef)
         total += gain

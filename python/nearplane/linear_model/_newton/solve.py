@@ -49,7 +49,7 @@ def solve(
 ) -> Result:
     """Minimise from the best of `starts`."""
     objective, point, alike = Objective(loss.evaluate, penalty), None, False
-    if options.max_iter > 10 and len(starts) == 1 and not starts[0][:-1].any():
+    if options.takes_short_cuts and len(starts) == 1 and not starts[0][:-1].any():
         if _is_tall(loss.design, starts[0].size):
             point = _start_from_subsample(loss, objective, starts[0])
             alike = point is not None
@@ -70,7 +70,7 @@ def solve_logistic(
     """As `solve`, after dual coordinate ascent where that suits: L2 on wide, sparse rows."""
     design, n_scores = loss.design, starts[0].shape[1]
     wide = not (design.dense or forms_hessian(design, penalty, 1))
-    if wide and penalty.l2 and not penalty.l1 and len(starts) == 1 and options.max_iter > 10:
+    if wide and penalty.l2 and not penalty.l1 and len(starts) == 1 and options.takes_short_cuts:
         assert isinstance(design.rows, Csr)
         costs = (np.ones(design.n_rows) if loss.weights is None else loss.weights) / penalty.l2
         scales = design.dual_scales(penalty.fit_intercept)
@@ -92,6 +92,8 @@ def best_start(objective: Objective, starts: list[Doubles]) -> Point:
 def forms_hessian(design: Design, penalty: Penalty, n_scores: int) -> bool:
     size = design.n_columns * n_scores
     if penalty.absent:
+        if design.n_columns > max(design.n_rows, 100):
+            return False  # The Hessian is singular, so there are no standard errors.
         return size <= (MAX_UNPENALISED_BINARY if n_scores == 1 else MAX_UNPENALISED_SOFTMAX)
     if n_scores > 1 and not penalty.l1:
         return size <= 100 and size * design.n_rows <= 50_000
@@ -104,6 +106,7 @@ def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores
     design = loss.design
     # Near a hard margin, rough steps keep changing which rows are inside it and never settle.
     hinged = loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= MAX_RANK + 1
+    hinged = hinged and not is_squat(design, penalty)  # Its row space has settled them.
     if not (hinged or forms_hessian(design, penalty, n_scores)):
         if penalty.l1:
             return CoordinateSteps(loss, sampler.leverage, penalty)

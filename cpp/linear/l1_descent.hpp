@@ -17,9 +17,18 @@ struct QuadraticModel {
   std::span<const double> l1, l2;
 };
 
-// Minimises over each coordinate of `order` in turn and returns the decrease of the model.
-// `scores` holds the design times (coef - start) for each class, then their mean under softmax.
-double sweep_l1(Context& context, const QuadraticModel& model, std::span<const Index> order,
-                Matrix<double> coef, Matrix<double> scores);
+struct L1Options {
+  double least_gain;  // Stop at a sweep that gains this share of the average.
+  Index max_sweeps;
+};
+
+struct L1Summary {
+  double decrease;
+  bool converged;
+};
+
+// Minimises over the flat positions of `coef` that `order` lists, in place.
+L1Summary descend_l1(Context& context, const QuadraticModel& model, std::span<const Index> order,
+                     const L1Options& options, Matrix<double> coef);
 
 }  // namespace nearplane
