@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import sys
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 
 
-def main() -> int:
+def main() -> None:
     suites = sorted(path.stem.removeprefix("bench_") for path in FOLDER.glob("bench_*.py"))
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
@@ -29,10 +28,10 @@ def main() -> int:
     pins = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     environment = {name: value for name, value in os.environ.items() if name not in pins}
     quiet = ["-q", "--benchmark-quiet", "-Wdefault", "--disable-warnings", "--tb=short"]
-    return subprocess.call(
-        [sys.executable, "-m", "pytest", *quiet, *files, *options], env=environment
-    )
+    # pytest replaces this process, so that after Ctrl-C it still prints what it has measured.
+    command = [sys.executable, "-m", "pytest", *quiet, *files, *options]
+    os.execve(sys.executable, command, environment)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
