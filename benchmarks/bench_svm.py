@@ -135,7 +135,7 @@ def contestants(estimator, name, prepare):
     def peer(module):
         return lambda data: prepare(getattr(import_module(module), estimator), data)
 
-    # scikit-learn-intelex takes several times as long as scikit-learn on skin.
+    # scikit-learn-intelex is left out on skin, where it had not ended when scikit-learn had.
     peers = {k: peer(module) for k, module in PEERS.items() if name != "skin" or "intelex" not in k}
     return partial(prepare, getattr(svm, estimator)), peers
 

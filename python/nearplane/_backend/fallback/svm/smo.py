@@ -62,13 +62,15 @@ class _Problem:
     def descend(self, state: Doubles, epsilon: float, tol: float, max_iter: int) -> int:
         """Step on `state` (see `_take_steps`) and return the number of steps."""
         n_iter, needed = 0, PAUSED
+        _set_offsets(state, 0, len(self.rows), epsilon)
+        noise = np.abs(state[0] * state[4]).max(keepdims=True)
         while n_iter < max_iter and needed != FINISHED:
             if self.stop.is_set():
                 raise _CancelledError
             if needed >= 0:
                 self.row(needed)
             limit = min(max_iter - n_iter, 1 + 2**22 // (len(self.rows) + 16))
-            steps, needed = _take_steps(state, epsilon, tol, limit, self.cache, self.slot_of)
+            steps, needed = _take_steps(state, noise, epsilon, tol, limit, self.cache, self.slot_of)
             n_iter += steps
         return n_iter
 
@@ -93,7 +95,7 @@ def solve(
         entries = slice(duals.offsets[p], duals.offsets[p + 1])
         rows, target = duals.rows[entries], duals.target[entries]
         problem = _Problem(matrix, kernel, rows, options.cache_bytes // min(threads, count), stop)
-        state = np.zeros((5, len(rows)))
+        state = np.zeros((7, len(rows)))
         coef, residual, lower, upper = state[:4]
         residual[:], state[4] = target, diagonal[rows]
         if duals.start is not None:
@@ -137,8 +139,8 @@ def _diagonal(X: Features, kernel: Kernel) -> Doubles:
 
 def _intercept_and_gap(state: Doubles, epsilon: float) -> tuple[float, float]:
     """The free variables' scores equal the intercept. Without any, an interval is optimal."""
-    coef, residual, lower, upper, _ = state
-    _, top, bottom, _ = _extremes(state, epsilon)
+    coef, residual, lower, upper = state[:4]
+    _, top, bottom = _extremes(state)
     free = (coef != 0) & (lower < coef) & (coef < upper)
     scores = (residual - epsilon * np.sign(coef))[free]
     ends = scores if len(scores) else [end for end in (top, bottom) if np.isfinite(end)]
@@ -146,36 +148,48 @@ def _intercept_and_gap(state: Doubles, epsilon: float) -> tuple[float, float]:
 
 
 @jit
-def _down_score(coef: float, residual: float, lower: float, epsilon: float) -> float:
-    """The rate at which lowering a coefficient raises the objective."""
-    return (residual - epsilon if coef > 0 else residual + epsilon) if coef > lower else np.inf
+def _set_offsets(state: Doubles, begin: int, end: int, epsilon: float) -> None:
+    """Added to a residual, these give the rates at which a rise gains and a fall loses."""
+    for i in range(begin, end):
+        coef, lower, upper = state[0, i], state[2, i], state[3, i]
+        state[5, i] = (epsilon if coef < 0 else -epsilon) if coef < upper else -np.inf
+        state[6, i] = (-epsilon if coef > 0 else epsilon) if coef > lower else np.inf
 
 
 @jit
-def _extremes(state: Doubles, epsilon: float) -> tuple[int, float, float, float]:
-    """The best variable to raise, its score, the lowest down score, and their rounding error."""
-    best, top, bottom, noise = -1, -np.inf, np.inf, 0.0
-    for i in range(state.shape[1]):
-        coef, residual = state[0, i], state[1, i]
-        up = -_down_score(-coef, -residual, -state[3, i], epsilon)
-        if up >= top:
-            best, top = i, up
-        bottom = min(bottom, _down_score(coef, residual, state[2, i], epsilon))
-        noise = max(noise, abs(coef * state[4, i]))
-    return best, top, bottom, 4 * EPSILON * (noise + abs(top))
+def _extremes(state: Doubles) -> tuple[int, float, float]:
+    """The best variable to raise, its score, and the lowest score of one to lower."""
+    residual, up, down = state[1], state[5], state[6]
+    best, top, bottom = -1, -np.inf, np.inf
+    for i in range(len(residual)):
+        # One test that is nearly always false is faster than a running maximum and minimum.
+        if residual[i] + up[i] > top or residual[i] + down[i] < bottom:
+            if residual[i] + up[i] > top:
+                best, top = i, residual[i] + up[i]
+            bottom = min(bottom, residual[i] + down[i])
+    return best, top, bottom
 
 
 @jit
 def _take_steps(
-    state: Doubles, epsilon: float, tol: float, limit: int, cache: Doubles, slot_of: Indices
+    state: Doubles,
+    noise: Doubles,
+    epsilon: float,
+    tol: float,
+    limit: int,
+    cache: Doubles,
+    slot_of: Indices,
 ) -> tuple[int, int]:
     """Step until done or a row is missing; return the steps, and that row, PAUSED or FINISHED.
 
-    The rows of `state` are coef, target - K coef, the two bounds and the diagonal of K.
+    The rows of `state` are coef, target - K coef, the two bounds, the diagonal of K and the two
+    offsets. `noise` holds the largest product of a coefficient and its diagonal element.
     """
     coef, residual, lower, upper, diagonal = state[0], state[1], state[2], state[3], state[4]
+    down = state[6]
     for steps in range(limit):
-        i, top, bottom, rounding = _extremes(state, epsilon)
+        i, top, bottom = _extremes(state)
+        rounding = 4 * EPSILON * (noise[0] + abs(top))
         if not max(tol, rounding) < top - bottom < np.inf:
             return steps, FINISHED
         if slot_of[i] < 0:
@@ -183,11 +197,11 @@ def _take_steps(
         row_i = cache[slot_of[i]]
         # Duplicate rows have no curvature between them; a floor keeps their step finite.
         floor = 1e-12 * min(abs(diagonal[i]), 1.0) if diagonal[i] else 1e-12
-        j, best_gain, size = -1, -1.0, 0.0
+        j, best_gain, size = -1, 0.0, 0.0
         for k in range(len(coef)):
-            slope = top - _down_score(coef[k], residual[k], lower[k], epsilon)
+            slope = top - (residual[k] + down[k])
             curvature = max(diagonal[i] + diagonal[k] - 2 * row_i[k], floor)
-            if slope > 0 and slope * slope >= best_gain * curvature:
+            if slope * abs(slope) > best_gain * curvature:
                 j, best_gain, size = k, slope * slope / curvature, slope / curvature
         if j < 0:
             return steps, FINISHED
@@ -201,6 +215,9 @@ def _take_steps(
         reach = size + 8 * EPSILON * (size + abs(coef[i]) + abs(coef[j]))
         coef[i] = high if high - coef[i] <= reach else coef[i] + size
         coef[j] = low if coef[j] - low <= reach else coef[j] - size
+        for k in (i, j):
+            _set_offsets(state, k, k + 1, epsilon)
+            noise[0] = max(noise[0], abs(coef[k] * diagonal[k]))
         for k in range(len(coef)):
             residual[k] -= size * (row_i[k] - row_j[k])
     return limit, PAUSED
