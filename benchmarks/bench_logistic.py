@@ -22,7 +22,7 @@ CONTENDERS = {
     "dna": {"newton-cg": 1e-4, "intelex": 1e-3},
     "usps": {"newton-cg": 1e-5},
     "reuters_r8": {"newton-cg": 1e-5},
-    "reuters_r8 tf-idf": {"newton-cg": 1e-4, "lbfgs": 1e-5},
+    "reuters_r8 tf-idf": {"newton-cg": 1e-4},
     "pendigits": {"lbfgs": 1e-5, "newton-cg": 1e-4, "newton-cholesky": 1e-3, "intelex": 1e-3},
     "covertype": {"newton-cg": 1e-4, "newton-cholesky": 1e-4},
     "skin": {"lbfgs": 1e-3, "newton-cholesky": 1e-3, "intelex": 1e-3},

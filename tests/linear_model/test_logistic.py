@@ -113,6 +113,16 @@ def test_a_sentinel_on_its_own_side_changes_nothing(name, l1_ratio, sentinel):
     assert objective(model, X, y) == pytest.approx(objective(expected, X, y), rel=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_among_many_classes_does_not_end_the_fit_early(seed):
+    X, y = labelled_problem(600, 60, 6, seed=seed)
+    X[0] *= 1e5
+    tight = LogisticRegression(fit_intercept=False, tol=1e-9, max_iter=500).fit(X, y)
+    assert_stationary(tight, X, logistic_slopes(tight, X, y), 0, 1e-8)
+    model = LogisticRegression(fit_intercept=False).fit(X, y)
+    assert objective(model, X, y) == pytest.approx(objective(tight, X, y), rel=1e-4)
+
+
 def test_rare_columns_and_classes_survive_sampling():
     X, y = labelled_problem(60_000, 4, 2)
     y[[5, 6, 7]] = 2

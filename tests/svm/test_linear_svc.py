@@ -85,10 +85,11 @@ def test_nearly_hard_margin_converges(shape):
     assert objective(model, X, y) == pytest.approx(objective(tight, X, y), rel=1e-4)
 
 
-def test_l1_fit_near_a_hard_margin_on_unscaled_columns_converges():
-    X, y = labelled_problem(40, 70, 2)
-    X *= np.logspace(-2, 4, 70)
-    model = LinearSVC("l1", C=1e3, max_iter=150).fit(X, y)
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_l1_fit_near_a_hard_margin_on_unscaled_columns_converges(density):
+    X, y = labelled_problem(40, 70, 2, density=density)
+    X = sparse.csr_array(X).toarray() * np.logspace(-1, 4, 70)
+    model = LinearSVC("l1", C=1e5, max_iter=200).fit(X, y)
     # At this C the optimum is that of the hard margin, which is a linear programme.
     signed = signs_of(y) * np.c_[X, np.ones(len(X))]
     costs = np.tile(np.append(np.ones(70), 0), 2)

@@ -10,7 +10,7 @@ import numpy as np
 from nearplane._types import Doubles
 from nearplane.linear_model._newton.cholesky import require_representable
 
-# From coefficients to the loss, its gradient, and whatever the steps need to know its curvature.
+# From coefficients to the loss, its gradient, and an array of its curvatures, for the steps.
 Evaluate = Callable[[Doubles], tuple[float, Doubles, Any]]
 
 # Relative changes of the objective below this may be rounding error.
@@ -127,6 +127,13 @@ class Objective:
         return -change
 
 
+def imbalance(point: Point, l1: float) -> float:
+    """Return the most by which the gradient along a weight misses what the L1 penalty balances."""
+    weights, slopes = point.coef[:-1], point.gradient[:-1]
+    misses = np.where(weights, np.abs(slopes + l1 * np.sign(weights)), np.abs(slopes) - l1)
+    return float(misses.max())
+
+
 def minimise(objective: Objective, steps: Steps, point: Point, options: Options) -> Result:
     """Iterate from `point` until the decrease that Newton's method predicts is negligible."""
     previous, length = math.inf, 1.0
@@ -160,14 +167,25 @@ def minimise(objective: Objective, steps: Steps, point: Point, options: Options)
 def _last_point(
     objective: Objective, start: Point, point: Point, step: Doubles, least: float
 ) -> Point | None:
-    """Return where to end, or None if the objective is still falling at `point`, after `step`.
+    """Return where to end, or None if the objective at `point`, after `step`, belies the model.
 
     An outlier on its own side makes the model stiff and its promise small, until it is further
     out: then the other rows get their say.
     """
     decrement, noise = objective.decrement(start, step), _NOISE * start.value
-    if decrement > max(least, noise) and objective.slope(point, step) < -0.15 * decrement:
-        return None
+    if decrement > max(least, noise):
+        if not -0.15 < objective.slope(point, step) / decrement < 3:
+            return None
+        # Under L1, weights can slide far along a valley in which no one step gains much.
+        l1, l2, _ = objective.penalty
+        size = l1 and float(np.abs(point.coef[:-1]).sum())
+        if size and size * imbalance(point, l1) > 0.02 * point.value:
+            return None
+        # Under L2, |gradient|^2 / (2 l2) bounds the gap. If that says too little, look for a row
+        # that lost much of its curvature over so small a step: it may be holding the others back.
+        steep = not l1 and 0 < 1e-4 * l2 * point.value < np.vdot(point.gradient, point.gradient)
+        if steep and np.any((0.85 * start.state > point.state) & (point.state > 1e-20)):
+            return None
     return point if point.value <= start.value + max(decrement, 10 * noise) else start
 
 

@@ -9,7 +9,7 @@ from nearplane._types import Doubles, Features, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
 from nearplane.linear_model._newton.design import dense_as_csr
-from nearplane.linear_model._newton.driver import Penalty, Point
+from nearplane.linear_model._newton.driver import Penalty, Point, imbalance
 from nearplane.linear_model._newton.loss import RowLoss
 from nearplane.linear_model._newton.sampling import Leverage
 
@@ -63,20 +63,15 @@ class CoordinateSteps(DampedSteps):
         sweeps = _PATIENT_SWEEPS if fits else _MAX_SWEEPS
         gain, done = get_backend().loss.descend_l1(model, order, coef, self._least_gain, sweeps)
         # Descent can also crawl so slowly that it seems to have arrived.
-        if fits and (not done or (gain <= target and not self._looks_optimal(point, order))):
+        if fits and (
+            not done or (gain <= target and imbalance(point, self._l1[0]) > 0.05 * self._l1[0])
+        ):
             hessian = _working_hessian(model, order, design.dense)
             values, l1 = coef.ravel()[order], self._l1[order // coef.shape[1]]
             slopes = point.gradient.ravel()[order] + hessian @ (values - point.coef.ravel()[order])
             gain += minimise_quadratic(hessian, slopes, l1, values)
             coef.ravel()[order] = values
         return coef - point.coef, gain
-
-    def _looks_optimal(self, point: Point, order: Indices) -> bool:
-        """Whether the gradient balances the L1 penalty to within a few per cent of it."""
-        values, slopes = point.coef.ravel()[order], point.gradient.ravel()[order]
-        l1 = self._l1[order // point.coef.shape[1]]
-        excess = np.where(values, np.abs(slopes + l1 * np.sign(values)), np.abs(slopes) - l1)
-        return bool(excess.max() <= 0.05 * self._l1[0])
 
     def _working_set(self, point: Point) -> Indices:
         """Let the support at most double, so that early, poor models stay cheap."""
@@ -122,6 +117,9 @@ def minimise_quadratic(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: D
     would take very long over when columns are correlated.
     """
     size, gradient, total = len(hessian), gradient.copy(), 0.0
+    # A weight that no row cares about gets the curvature at which one step takes it to zero.
+    idle = np.flatnonzero((hessian.diagonal() <= 0) & (coef != 0))
+    hessian[idle, idle] = l1[idle] / np.abs(coef[idle])
     # Any design whose Gram matrix is the Hessian has the same quadratic model.
     columns = dense_as_csr(Cholesky(hessian).lower())
     model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
