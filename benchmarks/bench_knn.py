@@ -1,6 +1,7 @@
 """The k-NN estimators against scikit-learn's: prediction, other searches, and the choice of k."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -54,6 +55,21 @@ def prediction_case(n_rows: int, n_features: int, n_queries: int, n_classes: int
     )
 
 
+def overhead_case(n_rows: int, n_features: int, n_queries: int, n_classes: int) -> Case:
+    def search(data: Split) -> Callable[[], Any]:
+        model = neighbors.KNeighborsClassifier().fit(data.X_train, data.y_train)
+        return lambda: model.kneighbors(data.X_test)
+
+    def check(data: Split, answer: Any) -> None:
+        if isinstance(answer, tuple):
+            answer = [np.bincount(votes).argmax() for votes in data.y_train[answer[1][:50]]]
+        check_votes(data, answer)
+
+    voting = prediction_case(n_rows, n_features, n_queries, n_classes)
+    family, rivals = "predict against its search", {"kneighbors": search}
+    return replace(voting, family=family, check=check, peers=rivals, numba=False)
+
+
 def radius_case(radius: float) -> Case:
     def check(data: Split, found: Any) -> None:
         for distances, rows in zip(cdist(data.X_test[:50], data.X_train), found[1], strict=False):
@@ -92,6 +108,10 @@ test_speed = suite(
         prediction_case(2000, 20, 1, 3),
         prediction_case(100, 4, 100, 3),
         prediction_case(100_000, 3, 100_000, 500),
+        overhead_case(10_000, 2, 10_000, 2),
+        overhead_case(100_000, 3, 100_000, 500),
+        overhead_case(20_000, 8, 5000, 10),
+        overhead_case(20_000, 64, 2000, 10),
         radius_case(0.1),
         radius_case(0.4),
         tuning_case("gaussian 5000 x 20", partial(generated, 5000, 20, 0), "KNeighborsClassifier"),

@@ -77,12 +77,14 @@ def check(search: Search, indices: Any) -> None:
     )
 
 
-def estimator(module: str, algorithm: str = "brute") -> Contestant:
+def estimator(module: str, algorithm: str = "brute", fitted: bool = False) -> Contestant:
     def prepare(search: Search) -> Callable[[], Any]:
         model = import_module(f"{module}.neighbors").NearestNeighbors(
             n_neighbors=search.k, algorithm=algorithm, metric=search.metric, n_jobs=-1
         )
-        return lambda: model.fit(search.X).kneighbors(search.queries)[1]
+        if fitted:
+            model.fit(search.X)
+        return lambda: (model if fitted else model.fit(search.X)).kneighbors(search.queries)[1]
 
     return prepare
 
@@ -201,6 +203,14 @@ test_speed = suite(
         other("chebyshev", small, metric="chebyshev"),
         other("categories", partial(changed, small, np.rint), SKLEARN, metric="hamming"),
         other("sparse euclidean", partial(documents, 10_000, 50_000, 1000), SKLEARN),
-        other("one query", partial(gaussian, 50_000, 100, 1)),
+        Case(
+            "other scans",
+            "one query, fit not timed",
+            partial(gaussian, 50_000, 100, 1),
+            check,
+            estimator("nearplane", "auto", fitted=True),
+            {"faiss": faiss_flat, "scikit-learn": estimator("sklearn", fitted=True)},
+            numba=False,
+        ),
     ]
 )

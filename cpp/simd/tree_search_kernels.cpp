@@ -51,6 +51,8 @@ struct FilteredMinkowski : Euclidean {
     return distance(exact, pair);
   }
   double limit(double bound) const { return Euclidean::limit(bound * stretch); }
+  // finish takes as long as measuring about this many points.
+  Index finish_cost() const { return exact.whole_p ? 16 : 80; }
 
   Minkowski exact;
   double stretch;
@@ -246,7 +248,10 @@ class TreeWalker final : public Walker {
     return rough_kth_smallest<32>(walk.sums, walk.size, wanted_);
   }
 
-  void offer(Walk& walk, std::uint64_t chosen) const {
+  void offer(Walk& walk, std::uint64_t chosen) {
+    if constexpr (std::is_same_v<Metric, FilteredMinkowski>) {
+      measured_ += std::popcount(chosen) * metric_.finish_cost();
+    }
     const Matrix<const T> columns = tree_.points.columns;
     walk.candidates &= ~chosen;
     double distances[kWordBits];

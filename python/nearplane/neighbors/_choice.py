@@ -11,7 +11,7 @@ from nearplane.neighbors._approximate.builder import (
     Approximation,
     build_cell_index,
 )
-from nearplane.neighbors._costs import tree_if_faster
+from nearplane.neighbors._costs import faster_index
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
 from nearplane.neighbors._metrics import SPARSE_METRICS, TREE_METRICS, EffectiveMetric
@@ -87,7 +87,6 @@ def build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
         algorithm = "brute"
     if algorithm == "kd_tree":
         return TreeIndex.build(X, metric, options.leaf_size, options.threads)
-    tree = None
     if algorithm != "brute" and metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS:
-        tree = tree_if_faster(X, metric, options.leaf_size, options.k, options.threads)
-    return tree or build_scan(X, metric, options.threads)
+        return faster_index(X, metric, options.leaf_size, options.k, options.threads)
+    return build_scan(X, metric, options.threads)

@@ -1,7 +1,8 @@
 """Whether a k-d tree or a scan will answer queries sooner.
 
-The tree's work is counted on some training rows, not timed, so a fit is reproducible. The prices
-are nanoseconds a query, fitted to the cases in docs/benchmarks/tree.md; only their ratios matter.
+The work of each is counted on some training rows, not timed, so a fit is reproducible. The prices
+are nanoseconds on one core, fitted by least squares to the times of both on some forty sets of
+5 to 1000 columns. Only their ratios matter; benchmarks/bench_choice.py checks the outcome.
 """
 
 import math
@@ -10,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearplane._backend import get_backend
+from nearplane._backend.contract.scan import Work
 from nearplane._types import Floats
 from nearplane.neighbors._index import Metric
 from nearplane.neighbors._sampling import spread_rows
+from nearplane.neighbors._scan import ScanIndex, build_scan
 from nearplane.neighbors._scan_codes import MIN_CODED_ROWS
 from nearplane.neighbors._tree import TreeIndex
 
@@ -21,48 +24,58 @@ _NARROW = 4
 # Up to this width a tree costs so little to build that it is always tried.
 _CHEAP_TO_TRY = 12
 _CACHE_BYTES = 32 << 20
+_SCAN_PROBES = 24
 
 
 class _Prices(NamedTuple):
-    """For one feature of one row."""
-
+    # These four are for one feature of one row.
     in_tree: float
-    scanned: float
-    # In a scan of rounded codes; None if the back end has none.
-    coded: float | None
+    coded: float | None  # None if the back end makes no codes.
+    scanned: float  # In float32; float64 costs twice as much.
+    measured: float
+    # Multiplies the costs that do not depend on the rows.
+    overhead: float = 1
 
 
 _PRICES = {
-    "avx512": _Prices(0.145, 0.04, 0.002),
-    "avx2": _Prices(0.17, 0.08, 0.006),
-    "numba": _Prices(1.5, 0.5, None),
+    "avx512": _Prices(0.16, 0.004, 0.032, 0.22),
+    "avx2": _Prices(0.22, 0.012, 0.055, 0.26),
+    "numba": _Prices(1.1, None, 0.1, 1.0, overhead=6),
 }
-_NARROW_VECTOR_PRICES = _Prices(0.25, 0.16, 0.02)
+_NARROW_VECTOR_PRICES = _Prices(0.4, 0.05, 0.15, 0.49)
 
 
-def tree_if_faster(
+def faster_index(
     X: Floats, metric: Metric, leaf_size: int, k: int, threads: int
-) -> TreeIndex | None:
-    """Return a tree over `X`, unless a scan would find k neighbours sooner."""
-    n_rows, n_features = X.shape
-    if n_features <= _NARROW:
+) -> TreeIndex | ScanIndex:
+    """Build whichever of a tree and a scan over `X` should find k neighbours sooner."""
+    if X.shape[1] <= _NARROW:
         return TreeIndex.build(X, metric, leaf_size, threads)
-    k = min(k, n_rows)
-    prices = _prices()
-    scan = _scan_time(X, metric, k, prices)
-    # A row of the training set finds itself first.
-    k_probed = min(k + 1, n_rows)
-    wins_unpruned = _tree_time(X, n_rows, k, prices) < scan
-    if not wins_unpruned and n_features > _CHEAP_TO_TRY and _cannot_prune(X, metric):
-        return None
-    tree = TreeIndex.build(X, metric, leaf_size, threads)
-    if wins_unpruned:
+    costs = _Costs(X, metric, min(k, len(X)), _prices())
+    best_scan = costs.scan(costs.least_scan_work())
+    tree, in_tree = _priced_tree(costs, best_scan, leaf_size, threads)
+    if tree and in_tree < best_scan:
         return tree
+    scan = build_scan(X, metric, threads)
+    # Columns of unlike scales, outliers and far clusters can make a scan many times as slow.
+    if tree and in_tree < costs.scan(scan.work(_sample(X, _SCAN_PROBES), costs.k_probed)):
+        return tree
+    return scan
+
+
+def _priced_tree(
+    costs: "_Costs", rival: float, leaf_size: int, threads: int
+) -> tuple[TreeIndex | None, float]:
+    """A tree and its time for a query, unless a sample shows that it could not beat `rival`."""
+    X, metric = costs.X, costs.metric
+    if costs.tree(len(X)) > rival and X.shape[1] > _CHEAP_TO_TRY and _cannot_prune(X, metric):
+        return None, math.inf
+    tree = TreeIndex.build(X, metric, leaf_size, threads)
     for n_probes in (8, 64):
-        ratio = _tree_time(X, tree.cost(_sample(X, n_probes), k_probed, threads), k, prices) / scan
-        if not 0.25 < ratio < 3:
+        time = costs.tree(tree.cost(_sample(X, n_probes), costs.k_probed, threads))
+        if not 0.25 < time / rival < 3:
             break
-    return tree if ratio < 1 else None
+    return tree, time
 
 
 def _prices() -> _Prices:
@@ -73,17 +86,46 @@ def _prices() -> _Prices:
     return _PRICES.get(_core.active_isa(), _NARROW_VECTOR_PRICES)
 
 
-def _tree_time(X: Floats, measured: float, k: int, prices: _Prices) -> float:
-    per_point = prices.in_tree * (X.shape[1] + 3) * (2 if X.nbytes > _CACHE_BYTES else 1)
-    return 100 + 20 * k + 6 * X.shape[1] + measured * per_point
+class _Costs(NamedTuple):
+    """From the work done for one query to its time."""
 
+    X: Floats
+    metric: Metric
+    k: int
+    prices: _Prices
 
-def _scan_time(X: Floats, metric: Metric, k: int, prices: _Prices) -> float:
-    n_rows, n_features = X.shape
-    if prices.coded and metric.name in ("euclidean", "cosine") and n_rows >= MIN_CODED_ROWS:
-        per_neighbor = 48 * max(math.log(n_rows) - 5, 1) + 0.4 * n_features
-        return 450 + k * per_neighbor + n_rows * (n_features + 8) * prices.coded
-    return 400 + 80 * k + X.size * prices.scanned * X.itemsize / 8
+    @property
+    def k_probed(self) -> int:
+        """A row of the training set finds itself first."""
+        return min(self.k + 1, len(self.X))
+
+    def tree(self, measured: float) -> float:
+        X, prices = self.X, self.prices
+        from_memory = (9.5 + 0.025 * X[0].nbytes) * min(X.nbytes / _CACHE_BYTES, 1)
+        per_point = (X.shape[1] + 2.7) * prices.in_tree + from_memory
+        return prices.overhead * (290 + 30 * self.k + 2 * X.shape[1]) + measured * per_point
+
+    def scan(self, work: Work) -> float:
+        n_features, prices = self.X.shape[1], self.prices
+        scanned = (work.single + 2 * work.full) * (n_features + 1) * prices.scanned
+        if self.metric.name == "minkowski":
+            scanned *= 2.6 if float(self.metric.p).is_integer() else 25
+        elif prices.coded is None and self.metric.name in ("manhattan", "chebyshev"):
+            scanned *= 6  # No matrix product serves these.
+        return (
+            prices.overhead * (330 + 100 * self.k + 3 * n_features)
+            + work.coded * (n_features + 8) * (prices.coded or 0)
+            + scanned
+            + work.listed * 11
+            + work.measured * (70 + n_features * prices.measured)
+        )
+
+    def least_scan_work(self) -> Work:
+        n_rows, k = len(self.X), self.k
+        has_codes = self.prices.coded and n_rows >= MIN_CODED_ROWS
+        if has_codes and self.metric.name in ("euclidean", "cosine"):
+            return Work(n_rows, 0, 0, 2 * k, k)
+        return Work(0, n_rows, 0, 2 * k, k)
 
 
 def _sample(X: Floats, size: int) -> Floats:

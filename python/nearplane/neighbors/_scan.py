@@ -7,8 +7,8 @@ import numpy as np
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows
-from nearplane._backend.contract.scan import RowCodes, Table
-from nearplane._types import Doubles, Features, Indices
+from nearplane._backend.contract.scan import RowCodes, Table, Work
+from nearplane._types import Doubles, Features, Floats, Indices
 from nearplane.neighbors._index import Index, Matches, Metric
 from nearplane.neighbors._scan_codes import MIN_CODED_ROWS, with_codes
 
@@ -49,6 +49,11 @@ class ScanIndex(Index):
 
     def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
         return Matches(*get_backend().scan.within(self.table, _asked(queries), radii, threads))
+
+    def work(self, queries: Floats, k: int) -> Work:
+        """What a search of dense rows for k neighbours does for one query, on average."""
+        totals = get_backend().scan.count_work(self.table, queries, k)
+        return Work(*(total / len(queries) for total in totals))
 
 
 def build_scan(X: Features, metric: Metric, threads: int) -> ScanIndex:

@@ -57,6 +57,18 @@ class Probes(NamedTuple):
     cells: Indices
 
 
+class Work(NamedTuple):
+    """Pairs of a query and a row, by what a search did with them."""
+
+    # Compared by their codes, in float32 and in float64.
+    coded: float
+    single: float
+    full: float
+    # Not excluded at once.
+    listed: float
+    measured: float
+
+
 class ScanBackend(Protocol):
     def inverse_norms(self, rows: Rows, threads: int) -> Doubles:
         """The factor that scales each row to unit length, or zero for a zero row."""
@@ -90,11 +102,7 @@ class ScanBackend(Protocol):
         """Offsets, indices and distances of the rows within each radius, in the order of index."""
 
     def count_work(self, table: Table, queries: Floats, k: int) -> tuple[int, int, int, int, int]:
-        """What `nearest` does on dense rows.
-
-        The pairs that it compares by codes, in float32 and in float64, the rows that pass those
-        comparisons, and the rows that it measures exactly.
-        """
+        """The fields of `Work`, for a search of dense rows for k neighbours."""
 
     def select_nearest(
         self, matrix: Floats, distances: Doubles, indices: Indices, threads: int

@@ -8,12 +8,12 @@ from nearplane._backend.fallback.collectors import NO_ROW, offer, sort_nearest, 
 from nearplane._backend.fallback.distance import METRIC_CODES, MINKOWSKI, distance, limit
 from nearplane._backend.fallback.runtime import jit, jit_inlined, parallel_blocks, read_only
 from nearplane._backend.fallback.scan.tiles import Points, Tile, for_each_tile
-from nearplane._types import Doubles, Floats, Indices
+from nearplane._types import Codes, Doubles, Floats, Indices
 
 _VALUES_PER_CALL = 1 << 24
 _SORTED_AT_ONCE = 1 << 18
 # In place of the bound of a row that has been measured.
-_MEASURED = np.inf
+_MEASURED = np.nan
 
 
 def nearest(
@@ -47,11 +47,11 @@ def within(
     parts = []
 
     def collect(tile: Tile) -> None:
-        distances, limits = np.full(tile.products.shape, -1.0), radii[tile.queries.numbers]
+        distances, limits = np.full(tile.products.shape, np.nan), radii[tile.queries.numbers]
         done = 0
         while done < len(limits):
             done = _measure_within(*_metric_of(table), tile, done, limits, distances)
-        q, r = np.nonzero(distances >= 0)
+        q, r = np.nonzero(distances <= limits[:, None])
         parts.append((tile.queries.numbers[q], tile.rows.numbers[r], distances[q, r]))
 
     for_each_tile(table._replace(order=None), queries, None, collect, threads)
@@ -92,28 +92,43 @@ def _pairs_per_call(metric: int, rows: Points) -> int:
     return _VALUES_PER_CALL // (width * (32 if metric == MINKOWSKI else 1)) + 1
 
 
+@jit
+def _measure(metric: int, p: float, tile: Tile, q: int, chosen: Indices) -> Doubles:
+    """The distances from one query to some rows."""
+    values, columns, offsets, _, scales, _, _, is_dense = tile.rows
+    stored = slice(tile.queries.offsets[q], tile.queries.offsets[q + 1])
+    query, query_columns = tile.queries.values[stored], tile.queries.columns[stored]
+    lengths = np.empty(len(chosen))
+    if is_dense:
+        rows = values.reshape(-1, len(query))
+        for i in range(len(chosen)):
+            lengths[i] = distance(metric, p, rows[chosen[i]], scales[chosen[i]], query)
+        return lengths
+    for i, r in enumerate(chosen):
+        stored = slice(offsets[r], offsets[r + 1])
+        lined_up = _line_up(values[stored], columns[stored], query, query_columns)
+        lengths[i] = distance(metric, p, lined_up[0], scales[r], lined_up[1])
+    return lengths
+
+
 @jit_inlined
-def _pair_distance(metric: int, p: float, rows: Points, r: int, queries: Points, q: int) -> float:
-    i, row_end = rows.offsets[r], rows.offsets[r + 1]
-    j, query_end = queries.offsets[q], queries.offsets[q + 1]
-    scale = rows.scales[r]
-    if len(rows.columns) == len(queries.columns) == 0:
-        return distance(metric, p, rows.values[i:row_end], scale, queries.values[j:query_end])
-    # Line up the columns that either uses. The zeros left over change no sum.
-    merged = np.zeros((2, row_end - i + query_end - j))
-    for place in range(merged.shape[1]):
-        row_column = rows.columns[i] if i < row_end else rows.n_cols
-        query_column = queries.columns[j] if j < query_end else rows.n_cols
-        if i < row_end and row_column <= query_column:
-            merged[0, place] = rows.values[i]
+def _line_up(row: Floats, row_columns: Codes, query: Floats, query_columns: Codes) -> Doubles:
+    """Both rows' values in the columns that either uses. The zeros left over change no sum."""
+    lined_up = np.zeros((2, len(row) + len(query)))
+    i = j = 0
+    for place in range(lined_up.shape[1]):
+        in_row = i < len(row) and (j == len(query) or row_columns[i] <= query_columns[j])
+        in_query = j < len(query) and (i == len(row) or query_columns[j] <= row_columns[i])
+        if in_row:
+            lined_up[0, place] = row[i]
             i += 1
-        if j < query_end and query_column <= row_column:
-            merged[1, place] = queries.values[j]
+        if in_query:
+            lined_up[1, place] = query[j]
             j += 1
-    return distance(metric, p, merged[0], scale, merged[1])
+    return lined_up
 
 
-@jit_inlined
+@jit
 def _fill_bounds(tile: Tile, q: int, bounds: Doubles) -> None:
     sizes, size, products = tile.rows.sizes, tile.queries.sizes[q], tile.products[q]
     for r in range(len(bounds)):
@@ -123,38 +138,49 @@ def _fill_bounds(tile: Tile, q: int, bounds: Doubles) -> None:
 
 
 @jit
+def _lowest(bounds: Doubles, k: int) -> Indices:
+    lowest, places = np.empty(k), np.empty(k, np.int64)
+    start_nearest(lowest, places)
+    cutoff = np.inf
+    for r in range(len(bounds)):
+        if bounds[r] < cutoff:
+            offer(lowest, places, bounds[r], r)
+            cutoff = lowest[0]
+    return places
+
+
+@jit
+def _at_most(bounds: Doubles, most: float) -> Indices:
+    places, count = np.empty(len(bounds), np.int64), 0
+    for r in range(len(bounds)):
+        if bounds[r] <= most:
+            places[count] = r
+            count += 1
+    return places[:count]
+
+
+@jit
 def _offer(
     metric: int, p: float, tile: Tile, q: int, distances: Doubles, indices: Indices
 ) -> tuple[int, int]:
     """Serve some queries from `q` on. Return the next one, and the pairs measured."""
-    rows, queries, _ = tile
-    bounds, measured = np.empty(len(rows.numbers)), 0
-    k = min(indices.shape[1], len(bounds))
-    lowest, likeliest = np.empty(k), np.empty(k, np.int64)
-    while q < len(queries.numbers) and measured < _pairs_per_call(metric, rows):
-        heap, heap_indices = distances[queries.numbers[q]], indices[queries.numbers[q]]
+    numbers, query_numbers, n_cols = tile.rows.numbers, tile.queries.numbers, tile.rows.n_cols
+    bounds, measured, enough = np.empty(len(numbers)), 0, _pairs_per_call(metric, tile.rows)
+    while q < len(query_numbers) and measured < enough:
+        heap, heap_indices = distances[query_numbers[q]], indices[query_numbers[q]]
         _fill_bounds(tile, q, bounds)
-        if heap[0] == np.inf:
-            # Measuring the k lowest bounds first spares nearly all the others.
-            start_nearest(lowest, likeliest)
-            cutoff = np.inf
-            for r in range(len(bounds)):
-                if bounds[r] < cutoff:
-                    offer(lowest, likeliest, bounds[r], r)
-                    cutoff = lowest[0]
-            for place in range(k):
-                r = likeliest[place]
-                length = _pair_distance(metric, p, rows, r, queries, q)
-                offer(heap, heap_indices, length, rows.numbers[r])
-                bounds[r] = _MEASURED
-            measured += k
-        most = limit(metric, p, rows.n_cols, heap[0])
-        for r in range(len(bounds)):
-            if bounds[r] <= most and bounds[r] != _MEASURED:
-                length = _pair_distance(metric, p, rows, r, queries, q)
-                if length <= heap[0] and offer(heap, heap_indices, length, rows.numbers[r]):
-                    most = limit(metric, p, rows.n_cols, heap[0])
-                measured += 1
+        # With no limit yet, measuring the k lowest bounds first spares nearly all the others.
+        for turn in range(0 if heap[0] == np.inf else 1, 2):
+            if turn == 0:
+                chosen = _lowest(bounds, min(len(heap), len(bounds)))
+            else:
+                chosen = _at_most(bounds, limit(metric, p, n_cols, heap[0]))
+            lengths = _measure(metric, p, tile, q, chosen)
+            for i in range(len(chosen)):
+                bounds[chosen[i]] = _MEASURED
+                if lengths[i] <= heap[0]:
+                    offer(heap, heap_indices, lengths[i], numbers[chosen[i]])
+            measured += len(chosen)
         q += 1
     return q, measured
 
@@ -163,18 +189,17 @@ def _offer(
 def _measure_within(
     metric: int, p: float, tile: Tile, q: int, radii: Doubles, distances: Doubles
 ) -> int:
-    """Write the distances within their radius for some queries from `q` on; return the next."""
-    rows, queries, _ = tile
-    bounds, measured = np.empty(len(rows.numbers)), 0
-    while q < len(radii) and measured < _pairs_per_call(metric, rows):
+    """Write the distances that may be within reach, for some queries from `q` on.
+
+    Return the next query.
+    """
+    bounds, measured = np.empty(len(tile.rows.numbers)), 0
+    while q < len(radii) and measured < _pairs_per_call(metric, tile.rows):
         _fill_bounds(tile, q, bounds)
-        most = limit(metric, p, rows.n_cols, radii[q])
-        for r in range(len(bounds)):
-            if bounds[r] <= most:
-                length = _pair_distance(metric, p, rows, r, queries, q)
-                if length <= radii[q]:
-                    distances[q, r] = length
-                measured += 1
+        chosen = _at_most(bounds, limit(metric, p, tile.rows.n_cols, radii[q]))
+        for i, length in enumerate(_measure(metric, p, tile, q, chosen)):
+            distances[q, chosen[i]] = length
+        measured += len(chosen)
         q += 1
     return q
 

@@ -1,11 +1,13 @@
 """Cuts the pairs of a search into tiles, with a matrix product that bounds each pair's sum."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from nearplane._backend.contract.arrays import Csr, Rows
 from nearplane._backend.contract.scan import Probes, Table
@@ -19,6 +21,7 @@ _QUERY_BLOCK = 256
 # A chunk of rows times a block of queries then takes about 0.05 s.
 _CHUNK_VALUES = 1 << 22
 _MAX_CHUNK_ROWS = 8192
+_SCIPY_NAMES = {"manhattan": "cityblock", "chebyshev": "chebyshev", "hamming": "hamming"}
 
 
 class Points(NamedTuple):
@@ -33,6 +36,7 @@ class Points(NamedTuple):
     numbers: Indices
     # Squared norms, less all that rounding could add to a pair's sum.
     sizes: Doubles
+    is_dense: bool
 
 
 class Tile(NamedTuple):
@@ -67,8 +71,8 @@ def for_each_tile(
     is_dense = isinstance(rows, np.ndarray)
     centre = np.median(rows[sample] * row_scales[sample, None], axis=0) if is_dense else None
     dtype = np.result_type(rows.dtype, asked.dtype)
-    # Fractional powers are some thirty times as slow as squares.
-    values = _CHUNK_VALUES // (32 if table.metric == "minkowski" else 1)
+    # Without a matrix product, a pair takes some thirty times as long.
+    values = _CHUNK_VALUES // (1 if table.metric in ("euclidean", "cosine") else 32)
     step = min(values * n_rows // max(rows.size, 1) + 1, _MAX_CHUNK_ROWS)
 
     def read_queries(numbers: Indices) -> _Block:
@@ -81,7 +85,8 @@ def for_each_tile(
         points, factor = _prepare(block, row_scales[numbers], numbers, table.metric, centre, dtype)
         if factor is not None:
             factor = factor.T if is_dense else factor.T.tocsr()
-        parallel_for(len(blocks), lambda i: visit(_tile(points, factor, blocks[i])), threads)
+        tile_of = partial(_tile, table.metric, points, factor)
+        parallel_for(len(blocks), lambda i: visit(tile_of(blocks[i])), threads)
 
     def scan_cell(members: Indices, visitors: Indices, threads: int) -> None:
         n_blocks = min(-(-len(visitors) // (_QUERY_BLOCK * threads)) * threads, len(visitors))
@@ -163,9 +168,9 @@ def _prepare(
     else:
         stored = block.ravel(), np.empty(0, np.int32), np.arange(n_rows + 1) * n_cols
     values, columns, offsets = stored
-    points = Points(
-        read_only(values), columns, offsets, n_cols, scales, read_only(numbers), np.zeros(n_rows)
-    )
+    values, numbers = read_only(values), read_only(numbers)
+    is_dense = centre is not None
+    points = Points(values, columns, offsets, n_cols, scales, numbers, np.zeros(n_rows), is_dense)
     # Between zeros and ones, the number of differences is the sum of their squares.
     is_binary = metric == "hamming" and ((values == 0) | (values == 1)).all()
     if not (is_binary or metric in ("euclidean", "cosine")):
@@ -191,11 +196,16 @@ def _subtract_centre(rows: Floats, scales: Doubles, centre: Doubles, centred: Fl
 
 
 @np.errstate(all="ignore")
-def _tile(rows: Points, columns: Any, queries: _Block) -> Tile:
-    if columns is None or queries.factor is None:
-        shape = len(queries.points.numbers), len(rows.numbers)
-        return Tile(rows, queries.points, np.full(shape, np.inf, rows.values.dtype))
-    products = queries.factor @ columns
-    if not isinstance(products, np.ndarray):
-        products = products.toarray(order="C")
-    return Tile(rows, queries.points, products)
+def _tile(metric: str, rows: Points, columns: Any, queries: _Block) -> Tile:
+    asked = queries.points
+    if columns is not None and queries.factor is not None:
+        products = queries.factor @ columns
+        is_dense = isinstance(products, np.ndarray)
+        return Tile(rows, asked, products if is_dense else products.toarray(order="C"))
+    # Otherwise the sizes are zero, and a product is minus half of a bound.
+    rows, asked = (side._replace(sizes=np.zeros_like(side.sizes)) for side in (rows, asked))
+    if metric not in _SCIPY_NAMES or not rows.is_dense:
+        return Tile(rows, asked, np.zeros((len(asked.numbers), len(rows.numbers))))
+    matrices = (side.values.reshape(-1, side.n_cols) for side in (asked, rows))
+    sums = cdist(*matrices, _SCIPY_NAMES[metric]) * (rows.n_cols if metric == "hamming" else 1)
+    return Tile(rows, asked, sums * (2 * rows.n_cols * np.finfo(np.float64).eps - 0.5))
