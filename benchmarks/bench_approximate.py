@@ -53,6 +53,19 @@ def million() -> Problem:
     return problem(points[:1_000_000], points[1_000_000:])
 
 
+@cache
+def clusters() -> Problem:
+    """150,000 rows of 128 columns, in 300 overlapping clusters of unequal size and shape."""
+    rng = np.random.default_rng(1)
+    sizes = rng.multinomial(160_000, rng.dirichlet(np.ones(300)))
+    parts = [
+        rng.normal(0, 0.5, 128) + rng.normal(size=(size, 16)) @ rng.normal(0, 0.25, (16, 128))
+        for size in sizes
+    ]
+    points = rng.permutation(np.vstack(parts).astype(np.float32))
+    return problem(points[:150_000], points[150_000:])
+
+
 def recall(data: Problem, indices: Any) -> float:
     found = np.asarray(indices[:JUDGED], np.int64)
     distances = np.linalg.norm(data.X[found] - data.queries[:JUDGED, None].astype(float), axis=2)
@@ -64,13 +77,13 @@ def check(target: float, data: Problem, indices: Any) -> None:
 
 
 # Builds an index, and returns the function that searches it for some queries with some effort.
-Builder = Callable[[Any], Callable[[Any, int], Any]]
+Builder = partial[Callable[[Any, int], Any]]
 
 
-def faiss_ivf(n_cells: int, steps: int, rows_per_cell: int, X: Any) -> Callable[[Any, int], Any]:
+def faiss_ivf(kind: str, steps: int, rows_per_cell: int, X: Any) -> Callable[[Any, int], Any]:
     import faiss
 
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(X.shape[1]), X.shape[1], n_cells)
+    index = faiss.index_factory(X.shape[1], kind)
     index.cp.niter, index.cp.min_points_per_centroid = steps, 1
     index.cp.max_points_per_centroid = rows_per_cell
     index.train(X)
@@ -107,7 +120,7 @@ def peer(name: str, build: Builder, target: float, with_build: bool) -> Contesta
             data.built[name] = build(data.X)
         search, judged = data.built[name], data.queries[:JUDGED]
         # hnswlib builds a slightly different graph each time.
-        needed = target + 0.005 * with_build
+        needed = target + 0.005 * (with_build and build.func is hnsw)
         effort = next(e for e in efforts() if recall(data, search(judged, e)) >= needed)
         return lambda: (build(data.X) if with_build else search)(data.queries, effort)
 
@@ -126,6 +139,37 @@ def ours(algorithm: str, target: float, with_build: bool) -> Contestant:
     return prepare
 
 
+def numpy_cells(data: Problem) -> Callable[[], Any]:
+    """k-means cells, searched by one matrix product each, at about faiss's effort."""
+    X, queries = data.X, data.queries
+    n_cells, n_probes = 256, 4
+
+    def scores(points: Any, rows: Any) -> Any:
+        return np.vecdot(rows, rows) / 2 - points @ rows.T
+
+    def run() -> Any:
+        sample = X[np.random.default_rng(0).choice(len(X), 24 * n_cells, replace=False)]
+        means = sample[:n_cells]
+        for _ in range(3):
+            members = np.eye(n_cells, dtype=X.dtype)[scores(sample, means).argmin(axis=1)].T
+            means = members @ sample / members.sum(axis=1, keepdims=True).clip(1)
+        labels = scores(X, means).argmin(axis=1)
+        probes = scores(queries, means).argpartition(n_probes, axis=1)[:, :n_probes]
+        best = np.full((len(queries), n_probes, K), np.inf, X.dtype)
+        found = np.full(best.shape, -1)
+        for cell in range(n_cells):
+            rows, (asking, place) = np.flatnonzero(labels == cell), np.nonzero(probes == cell)
+            if k := min(K, len(rows)):
+                tile = scores(queries[asking], X[rows])
+                chosen = tile.argpartition(k - 1, axis=1)[:, :k]
+                best[asking, place, :k] = np.take_along_axis(tile, chosen, axis=1)
+                found[asking, place, :k] = rows[chosen]
+        order = best.reshape(len(queries), -1).argsort(axis=1)[:, :K]
+        return np.take_along_axis(found.reshape(len(queries), -1), order, axis=1)
+
+    return run
+
+
 def case(
     family: str, load: Callable[[], Problem], target: float, builders: dict[str, Builder]
 ) -> Case:
@@ -135,18 +179,31 @@ def case(
         for name, build in builders.items()
     }
     name, contestant = f"{load.__name__}, recall {target}", ours("prototypes", target, with_build)
-    return Case(family, name, load, partial(check, target), contestant, peers, numba=with_build)
+    baseline = numpy_cells if with_build and load is fashion else None
+    verify = partial(check, target)
+    return Case(family, name, load, verify, contestant, peers, baseline, numba=bool(baseline))
 
 
-CHEAP = {"faiss": partial(faiss_ivf, 256, 4, 24), "hnswlib": partial(hnsw, 8, 24)}
+# The cheapest settings found that reach a recall of 0.9.
+CHEAP = {
+    fashion: {"faiss": partial(faiss_ivf, "IVF384,Flat", 3, 12), "hnswlib": partial(hnsw, 8, 24)},
+    clusters: {"faiss": partial(faiss_ivf, "IVF384,Flat", 3, 12), "hnswlib": partial(hnsw, 8, 24)},
+}
 THOROUGH = {
-    fashion: {"faiss": partial(faiss_ivf, 1024, 5, 32), "hnswlib": partial(hnsw, 16, 100)},
-    million: {"faiss": partial(faiss_ivf, 4096, 5, 32), "hnswlib": partial(hnsw, 12, 40)},
+    fashion: {
+        "faiss": partial(faiss_ivf, "IVF1024,Flat", 4, 24),
+        "faiss-sq8": partial(faiss_ivf, "IVF1024,SQ8", 4, 24),
+        "hnswlib": partial(hnsw, 16, 100),
+    },
+    million: {
+        "faiss": partial(faiss_ivf, "IVF4096,Flat", 4, 24),
+        "hnswlib": partial(hnsw, 12, 60),
+    },
 }
 
 test_speed = suite(
     [
-        case("build and query", fashion, 0.9, CHEAP),
+        *(case("build and query", load, 0.9, builders) for load, builders in CHEAP.items()),
         *(
             case("query only", load, target, builders)
             for load, builders in THOROUGH.items()

@@ -11,7 +11,7 @@ import numpy as np
 from nearplane._types import Array, Doubles, Indices
 
 # An exact answer is worth a little time, and the prices are rough.
-LEAST_SPEED_UP = 1.3
+LEAST_SPEED_UP = 1.5
 
 
 class Costs(NamedTuple):
