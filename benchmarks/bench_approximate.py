@@ -4,9 +4,8 @@ Each peer is given, free of charge, the least effort that reaches the recall on 
 that are timed. Ours must find its effort itself, inside `fit`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,8 @@ from nearplane._threads import thread_count
 K = 10
 # Recall is judged on this many of the queries.
 JUDGED = 2000
+# Probes, or the length of a graph search, up to about 600.
+EFFORTS = [step + int(1.2**step) - 1 for step in range(1, 36)]
 
 
 class Problem(NamedTuple):
@@ -110,10 +111,6 @@ def hnsw(links: int, building_effort: int, X: Any) -> Callable[[Any, int], Any]:
     return search
 
 
-def efforts() -> Iterator[int]:
-    return (step + int(1.2**step) - 1 for step in count(1))
-
-
 def peer(name: str, build: Builder, target: float, with_build: bool) -> Contestant:
     def prepare(data: Problem) -> Callable[[], Any]:
         if name not in data.built:
@@ -121,7 +118,8 @@ def peer(name: str, build: Builder, target: float, with_build: bool) -> Contesta
         search, judged = data.built[name], data.queries[:JUDGED]
         # hnswlib builds a slightly different graph each time.
         needed = target + 0.005 * (with_build and build.func is hnsw)
-        effort = next(e for e in efforts() if recall(data, search(judged, e)) >= needed)
+        adequate = (each for each in EFFORTS if recall(data, search(judged, each)) >= needed)
+        effort = next(adequate, 1)
         return lambda: (build(data.X) if with_build else search)(data.queries, effort)
 
     return prepare
@@ -140,7 +138,7 @@ def ours(algorithm: str, target: float, with_build: bool) -> Contestant:
 
 
 def numpy_cells(data: Problem) -> Callable[[], Any]:
-    """k-means cells, searched by one matrix product each, at about faiss's effort."""
+    """k-means cells and float32 matrix products. Like the peers, it is given its effort."""
     X, queries = data.X, data.queries
     n_cells, n_probes = 256, 4
 
@@ -187,7 +185,8 @@ def case(
 # The cheapest settings found that reach a recall of 0.9.
 CHEAP = {
     fashion: {"faiss": partial(faiss_ivf, "IVF384,Flat", 3, 12), "hnswlib": partial(hnsw, 8, 24)},
-    clusters: {"faiss": partial(faiss_ivf, "IVF384,Flat", 3, 12), "hnswlib": partial(hnsw, 8, 24)},
+    # Here hnswlib's build alone takes longer than faiss's whole job.
+    clusters: {"faiss": partial(faiss_ivf, "IVF768,Flat", 4, 24)},
 }
 THOROUGH = {
     fashion: {
@@ -197,7 +196,7 @@ THOROUGH = {
     },
     million: {
         "faiss": partial(faiss_ivf, "IVF4096,Flat", 4, 24),
-        "hnswlib": partial(hnsw, 12, 60),
+        "hnswlib": partial(hnsw, 12, 40),
     },
 }
 
