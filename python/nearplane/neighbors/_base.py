@@ -24,12 +24,12 @@ from nearplane._validation.parameters import (
     one_of,
     real,
 )
-from nearplane.neighbors._approximate.builder import (
+from nearplane.neighbors._approximate.index import CellIndex
+from nearplane.neighbors._approximate.settings import (
     APPROXIMATE_ALGORITHMS,
     Approximation,
     check_settings,
 )
-from nearplane.neighbors._approximate.index import CellIndex
 from nearplane.neighbors._choice import ALGORITHMS, IndexOptions, build_searcher
 from nearplane.neighbors._metrics import METRIC, POWER, effective_metric
 from nearplane.neighbors._pairwise import require_explicit_zeros

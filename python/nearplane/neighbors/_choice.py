@@ -6,11 +6,8 @@ from typing import NamedTuple
 from scipy.sparse import issparse
 
 from nearplane._types import Features
-from nearplane.neighbors._approximate.builder import (
-    APPROXIMATE_METRICS,
-    Approximation,
-    build_cell_index,
-)
+from nearplane.neighbors._approximate.builder import build_cell_index
+from nearplane.neighbors._approximate.settings import APPROXIMATE_METRICS, Approximation
 from nearplane.neighbors._costs import faster_index
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric

@@ -1,16 +1,23 @@
 """The recall that a number of probes gives, and the fewest probes that reach a target."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from nearplane._types import Doubles, Floats, Indices
+from nearplane.neighbors._approximate.cells import nearest_in
+from nearplane.neighbors._approximate.costs import Costs
 from nearplane.neighbors._approximate.index import BLOCK_ENTRIES, CellIndex, Partition, as_points
+from nearplane.neighbors._approximate.settings import Approximation
 
 # Standard errors between the measured recall and the target.
 CONFIDENCE = 2.5
 MIN_HELD_OUT, MAX_HELD_OUT = 400, 4000
+# The effort is measured for up to this many neighbours, or `n_neighbors` if that is more. A
+# training row asks for one more than its caller, since it finds itself.
+CALIBRATED_NEIGHBORS = 101
 
 
 def held_out_count(n_rows: int, target_recall: float) -> int:
@@ -19,7 +26,45 @@ def held_out_count(n_rows: int, target_recall: float) -> int:
     return int(min(max(wanted, MIN_HELD_OUT), MAX_HELD_OUT, n_rows // 4))
 
 
-def without_own_copies(distances: Doubles, neighbors: Indices) -> Indices:
+def calibrated(
+    index: CellIndex,
+    held_out: Indices,
+    k: int,
+    wanted: Approximation,
+    rng: np.random.Generator,
+    threads: int,
+) -> CellIndex | None:
+    """The index with its probes and its recall filled in, if it is still wanted."""
+    prescribed = wanted.settings.get("n_probes")
+    distinct = replace(index.exact, next_copy=None)
+    n_distinct = len(index.partitions[0].order)
+    most_k = k if prescribed else min(max(k + 1, CALIBRATED_NEIGHBORS), n_distinct - 1)
+
+    queries = distinct.rows[held_out]
+    neighbors = _without_own_copies(*nearest_in(distinct, queries, most_k + 1, threads))
+    needed = _probes_needed(index, queries, neighbors, threads)
+    if prescribed:
+        n_probes = np.array([min(prescribed, index.n_cells)])
+        return replace(index, n_probes=n_probes, recall=float(np.mean(needed <= n_probes)))
+
+    n_probes = _fewest_probes(needed, wanted.target_recall, index.n_cells)
+    if n_distinct < index.n_rows:
+        # A row with many copies will be asked about often, so it must not be one of the misses.
+        queries = distinct.rows[rng.integers(index.n_rows, size=len(held_out))]
+        common = _probes_needed(
+            index, queries, nearest_in(distinct, queries, most_k, threads)[1], threads
+        )
+        n_probes = np.maximum(n_probes, _fewest_probes(common, wanted.target_recall, index.n_cells))
+    if not wanted.settings:
+        n_probes[~Costs.of(index).probing_wins(n_probes, np.arange(1, most_k + 1))] = index.n_cells
+        if n_probes[k - 1] == index.n_cells:
+            return None
+    recall = float(np.mean(needed[:, :k] <= n_probes[k - 1]))
+    # What was not measured is searched exactly.
+    return replace(index, n_probes=np.append(n_probes, index.n_cells), recall=recall)
+
+
+def _without_own_copies(distances: Doubles, neighbors: Indices) -> Indices:
     """The neighbours that training rows would have as new queries, which is one fewer.
 
     Copies always share a cell, so counting them would promise a recall that only copies get.
@@ -29,7 +74,7 @@ def without_own_copies(distances: Doubles, neighbors: Indices) -> Indices:
     return np.take_along_axis(neighbors, np.minimum(places, last), axis=1)
 
 
-def probes_needed(index: CellIndex, queries: Floats, neighbors: Indices, threads: int) -> Indices:
+def _probes_needed(index: CellIndex, queries: Floats, neighbors: Indices, threads: int) -> Indices:
     """For each true neighbour of each query, the number of probes that reaches it."""
     points = as_points(queries, index.commonest)
     ranks = (_cell_ranks(part, points, neighbors, threads) for part in index.partitions)
@@ -51,7 +96,7 @@ def _cell_ranks(partition: Partition, points: Floats, neighbors: Indices, thread
     return needed
 
 
-def fewest_probes(needed: Indices, target_recall: float, n_cells: int) -> Indices:
+def _fewest_probes(needed: Indices, target_recall: float, n_cells: int) -> Indices:
     """For each k, the fewest whose lower confidence bound reaches the target, or all the cells."""
     n_queries, most_k = needed.shape
     fewest = np.full(most_k, n_cells)
