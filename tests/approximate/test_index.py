@@ -135,6 +135,11 @@ def test_search_is_exact_where_cells_cannot_win(cpp, algorithm, shape, target):
     assert model.recall_ == recall(model, X, X[:40] + 0.1) == 1
 
 
+def test_exact_tree_is_taken_where_it_beats_both_cells_and_a_scan(cpp):
+    X = np.random.default_rng(0).normal(size=(100_000, 12)) * 0.3 ** np.arange(12)
+    assert NearestNeighbors(algorithm="prototypes", random_state=0).fit(X).algorithm_ == "kd_tree"
+
+
 @each_algorithm
 @pytest.mark.parametrize("n_probes", [None, 1])
 def test_far_queries_still_get_k_neighbours(backend, algorithm, n_probes):

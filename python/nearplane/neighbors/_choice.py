@@ -7,8 +7,9 @@ from scipy.sparse import issparse
 
 from nearplane._types import Features
 from nearplane.neighbors._approximate.builder import build_cell_index
+from nearplane.neighbors._approximate.costs import time_to_beat
 from nearplane.neighbors._approximate.settings import APPROXIMATE_METRICS, Approximation
-from nearplane.neighbors._costs import faster_index
+from nearplane.neighbors._costs import faster_index, tree_faster_than
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
 from nearplane.neighbors._metrics import SPARSE_METRICS, TREE_METRICS, EffectiveMetric
@@ -69,7 +70,16 @@ def _check_sparse_search(metric: EffectiveMetric, algorithm: str) -> None:
 def _cell_index(X: Features, metric: Metric, options: IndexOptions) -> Index | None:
     if options.approximation is None or issparse(X):
         return None
-    return build_cell_index(X, metric, options.k, options.approximation, options.threads)
+    k, threads = options.k, options.threads
+    index = build_cell_index(X, metric, k, options.approximation, threads)
+    if index is None or options.approximation.settings or not _suits_tree(X, metric):
+        return index
+    tree = tree_faster_than(time_to_beat(index, k), X, metric, options.leaf_size, k, threads)
+    return tree or index
+
+
+def _suits_tree(X: Features, metric: Metric) -> bool:
+    return metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS
 
 
 def build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
@@ -84,6 +94,6 @@ def build_index(X: Features, metric: Metric, options: IndexOptions) -> Index:
         algorithm = "brute"
     if algorithm == "kd_tree":
         return TreeIndex.build(X, metric, options.leaf_size, options.threads)
-    if algorithm != "brute" and metric.name in TREE_METRICS and X.shape[0] <= MAX_TREE_ROWS:
+    if algorithm != "brute" and _suits_tree(X, metric):
         return faster_index(X, metric, options.leaf_size, options.k, options.threads)
     return build_scan(X, metric, options.threads)

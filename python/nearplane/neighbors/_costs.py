@@ -63,6 +63,15 @@ def faster_index(
     return scan
 
 
+def tree_faster_than(
+    nanoseconds: float, X: Floats, metric: Metric, leaf_size: int, k: int, threads: int
+) -> TreeIndex | None:
+    """A tree over `X`, if a query would take it less than `nanoseconds` with AVX-512."""
+    costs = _Costs(X, metric, k, _PRICES["avx512"])
+    tree, time = _priced_tree(costs, nanoseconds, leaf_size, threads)
+    return tree if time < nanoseconds else None
+
+
 def _priced_tree(
     costs: "_Costs", rival: float, leaf_size: int, threads: int
 ) -> tuple[TreeIndex | None, float]:

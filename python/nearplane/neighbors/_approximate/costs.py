@@ -49,3 +49,8 @@ class Costs(NamedTuple):
 
     def _settling(self, k: Indices | int) -> Doubles:
         return np.add(k, 3) * (self.n_cols * 0.38 + 190)
+
+
+def time_to_beat(index: CellIndex, k: int) -> float:
+    """An exact search that finds k neighbours in fewer nanoseconds than this is to be preferred."""
+    return float(LEAST_SPEED_UP * Costs.of(index).probing(index.n_probes[k - 1], k))
