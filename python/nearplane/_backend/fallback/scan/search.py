@@ -5,7 +5,7 @@ import numpy as np
 from nearplane._backend.contract.arrays import Rows
 from nearplane._backend.contract.scan import Probes, Table
 from nearplane._backend.fallback.collectors import NO_ROW, offer, sort_nearest, start_nearest
-from nearplane._backend.fallback.distance import METRIC_CODES, MINKOWSKI, distance, limit
+from nearplane._backend.fallback.distance import COSINE, METRIC_CODES, MINKOWSKI, distance, limit
 from nearplane._backend.fallback.runtime import jit, jit_inlined, parallel_blocks, read_only
 from nearplane._backend.fallback.scan.tiles import Points, Tile, for_each_tile
 from nearplane._types import Codes, Doubles, Floats, Indices
@@ -98,13 +98,15 @@ def _measure(metric: int, p: float, tile: Tile, q: int, chosen: Indices) -> Doub
     values, columns, offsets, _, scales, _, _, is_dense = tile.rows
     stored = slice(tile.queries.offsets[q], tile.queries.offsets[q + 1])
     query, query_columns = tile.queries.values[stored], tile.queries.columns[stored]
-    lengths = np.empty(len(chosen))
+    lengths, products = np.ones(len(chosen)), tile.products[q]
     if is_dense:
         rows = values.reshape(-1, len(query))
         for i in range(len(chosen)):
             lengths[i] = distance(metric, p, rows[chosen[i]], scales[chosen[i]], query)
         return lengths
     for i, r in enumerate(chosen):
+        if metric == COSINE and products[r] == 0:  # Most documents share no word.
+            continue
         stored = slice(offsets[r], offsets[r + 1])
         lined_up = _line_up(values[stored], columns[stored], query, query_columns)
         lengths[i] = distance(metric, p, lined_up[0], scales[r], lined_up[1])

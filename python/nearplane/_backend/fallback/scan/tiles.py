@@ -177,7 +177,8 @@ def _prepare(
         return _Block(points, None)
     if centre is None:
         factor = _scaled(block, scales)
-        squares = factor.power(2).sum(axis=1)
+        # Under the cosine metric even a zero row is as far off as a unit vector.
+        squares = np.ones(n_rows) if metric == "cosine" else factor.power(2).sum(axis=1)
     else:
         factor = np.empty(block.shape, dtype)
         _subtract_centre(points.values.reshape(block.shape), scales, centre, factor)
