@@ -61,6 +61,11 @@ def test_labels_are_coded_as_by_sorting(labels):
         (["a", None], "y contains NaN or None"),
         (pd.Series(["a", None], dtype="string"), "y contains NaN or None"),
         (np.array(["a", 1], dtype=object), "holds int and str"),
+        (["a", np.nan], "y contains NaN or None"),
+        (np.array(["2020", "NaT"], "datetime64[D]"), "y contains NaT"),
+        (np.ma.array([0, 1], mask=[0, 1]), "y has masked values"),
+        ([2**70, 1], "beyond 64 bits"),
+        (pd.Series([[1], [2]]), "one label for each row"),
         ([[0, 1], [1, 0]], "1d array"),
         ([0, 1, 1], "inconsistent numbers of samples"),
         (None, "requires y"),
@@ -69,6 +74,10 @@ def test_labels_are_coded_as_by_sorting(labels):
 def test_bad_labels_are_named(labels, message):
     with pytest.raises(ValueError, match=message):
         encode_labels(labels, 2)
+
+
+def test_the_word_nan_is_a_label():
+    assert encode_labels(["nan", "a"], 2)[0].tolist() == ["a", "nan"]
 
 
 def test_clean_arrays_are_not_copied():
@@ -82,6 +91,15 @@ def test_other_dtypes_become_native_floats(dtype):
     X = check_matrix(np.eye(2).astype(dtype))
     assert X.dtype == (np.float32 if dtype == ">f4" else np.float64)
     np.testing.assert_array_equal(X, np.eye(2))
+
+
+@pytest.mark.parametrize("any_layout", [False, True])
+def test_conversion_in_blocks_keeps_values_and_an_allowed_layout(monkeypatch, any_layout):
+    monkeypatch.setattr(features, "BLOCK_BYTES", 200)
+    X = np.arange(150).reshape(3, 50).T
+    converted = check_matrix(X, any_layout=any_layout)
+    np.testing.assert_array_equal(converted, X.astype(float), strict=True)
+    assert converted.flags["F" if any_layout else "C"]
 
 
 @pytest.mark.parametrize(
@@ -117,6 +135,39 @@ def test_sparse_indices_out_of_range_are_refused(form, index):
         check_matrix(X)
 
 
+@pytest.mark.parametrize(
+    ("form", "part", "tamper"),
+    [
+        ("lil", "rows", lambda rows: np.array([[0], [1], [2], [10**8], []], object)[:4]),
+        ("lil", "rows", lambda rows: np.tile(rows, 1000)),
+        ("lil", "data", lambda data: np.array([[1.0] * 1000, [], [], []], object)),
+        ("dia", "offsets", lambda offsets: np.zeros(1000, np.int32)),
+        ("dia", "offsets", lambda offsets: np.int32([-(2**31)])),
+        ("dia", "data", lambda data: np.ones((1000, 4))),
+        ("csr", "indptr", lambda offsets: offsets * 1.0),
+        ("csc", "data", lambda data: np.ones((4, 0))),
+        ("coo", "data", lambda data: np.ones((4, 0))),
+        ("bsr", "data", lambda data: np.ones((4, 0, 0))),
+        ("bsr", "data", lambda data: np.ones((4, 3, 3))),
+    ],
+)
+def test_sparse_parts_that_do_not_fit_are_refused(form, part, tamper):
+    X = sparse.csr_array(np.eye(4)).asformat(form)
+    np.testing.assert_array_equal(check_matrix(X).toarray(), np.eye(4))
+    setattr(X, part, tamper(getattr(X, part)))
+    with pytest.raises(ValueError, match="malformed"):
+        check_matrix(X)
+
+
+def test_columns_renumbered_in_place_are_sorted_again():
+    X = sparse.csr_array([[0.0, 0, 0], [1, 2, 0], [0, 0, 0], [3, 0, 4], [0, 0, 0]])
+    assert X.has_canonical_format
+    assert check_matrix(X) is X
+    X.indices[:] = 2 - X.indices
+    rows = check_matrix(X)
+    assert (rows.indices.tolist(), rows.data.tolist()) == ([1, 2, 0, 2], [2, 1, 4, 3])
+
+
 @pytest.mark.parametrize("convert", [np.asfortranarray, sparse.csr_array, pd.DataFrame])
 def test_blocks_give_the_result_of_one_pass(monkeypatch, convert):
     monkeypatch.setattr(features, "BLOCK_BYTES", 200)
@@ -142,7 +193,15 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was():
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([1, -1], "Negative"), ([0, 0], "non-zero"), ([1, np.nan], "NaN"), ([1], "expected")],
+    [
+        ([1, -1], "Negative"),
+        ([0, 0], "non-zero"),
+        ([1, np.nan], "NaN"),
+        ([1], "expected"),
+        (np.array([1, 1j]), "sample_weight must hold real numbers"),
+        ("balanced", "sample_weight must hold real numbers"),
+        (np.ma.array([1, 1], mask=[0, 1]), "sample_weight has masked values"),
+    ],
 )
 def test_bad_sample_weights_are_named(weights, message):
     with pytest.raises(ValueError, match=message):
@@ -152,6 +211,12 @@ def test_bad_sample_weights_are_named(weights, message):
 def test_balanced_class_weights_count_weighted_rows():
     weights = class_weights("balanced", np.arange(3), np.arange(3), np.array([1.0, 3.0, 0.0]))
     np.testing.assert_allclose(weights, [2, 2 / 3, 0])
+
+
+@pytest.mark.parametrize("weight", ["a", [1, 2], None, -1])
+def test_bad_class_weights_are_named(weight):
+    with pytest.raises(ValueError, match="class_weight must"):
+        class_weights({0: weight, 1: weight}, np.arange(2), np.arange(2))
 
 
 def test_a_misspelt_class_is_refused():

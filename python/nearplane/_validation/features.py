@@ -1,7 +1,7 @@
 """Validation of X. Clean arrays take a short path around scikit-learn's checks (120 us a call)."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -107,6 +107,12 @@ def require_finite(X: Features, name: str = "X", threads: int = 1) -> None:
     raise ValueError(f"Input {name} contains {problem}{place}. Drop or impute such values first.")
 
 
+def require_unmasked(values: DataLike, name: str) -> None:
+    """Converting a masked array would uncover whatever lies under its mask."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has masked values. Drop or impute such values first.")
+
+
 def _threads_of(estimator: Any) -> int:
     return thread_count(getattr(estimator, "n_jobs", None))
 
@@ -161,10 +167,9 @@ def _check_plain_frame(estimator: Any, X: Any, reset: bool) -> Array | None:
 def as_numeric(X: DataLike, estimator: Any) -> Any:
     if type(X) is np.memmap:
         X = np.asarray(X)
-    elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("Input X has masked values. Drop or impute such values first.")
-    elif type(X) is not np.ndarray and issparse(X):
-        X = canonical_csr(X)
+    elif type(X) is not np.ndarray:
+        require_unmasked(X, "X")
+        X = canonical_csr(X) if issparse(X) else X
     plain = type(X) is np.ndarray or issparse(X)
     if plain and X.ndim == 2 and X.dtype.kind in "fiub" and 0 not in X.shape:
         return X
@@ -183,7 +188,7 @@ def as_floats(X: Any, finite: bool, dtype: Any, any_layout: bool, threads: int) 
         dtype = _FLOAT32 if X.dtype.char == "f" else _FLOAT64
     if X.dtype != dtype:
         with np.errstate(over="ignore"):  # Reported as an infinity, by the check that follows.
-            X = X.astype(dtype) if any_layout or issparse(X) else X.astype(dtype, order="C")
+            X = X.astype(dtype) if issparse(X) else _converted(X, dtype, "K" if any_layout else "C")
     elif isinstance(X, np.ndarray) and not (
         (any_layout or X.flags.c_contiguous) and X.flags.aligned
     ):
@@ -191,3 +196,12 @@ def as_floats(X: Any, finite: bool, dtype: Any, any_layout: bool, threads: int) 
     if finite:
         require_finite(X, "X", threads)
     return X
+
+
+def _converted(X: Array, dtype: Any, order: Literal["C", "K"]) -> Array:
+    """`astype` in blocks of rows, between which Ctrl-C is seen."""
+    result = np.empty_like(X, dtype, order)
+    step = rows_per_block(X, 0)
+    for begin in range(0, len(X), step):
+        result[begin : begin + step] = X[begin : begin + step]
+    return result

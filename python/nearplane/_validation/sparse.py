@@ -1,8 +1,11 @@
 """From any SciPy sparse matrix to canonical CSR."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
+
+from nearplane._types import Array
 
 MAX_SPARSE_COLUMNS = 2**31 - 1
 
@@ -25,7 +28,7 @@ def canonical_csr(X: Any) -> Any:
             f"{X.shape} and its stored values."
         )
     X = X.tocsr()
-    if not X.has_canonical_format:
+    if not _columns_increase(X):
         X = X.copy()
         X.sum_duplicates()
     return X
@@ -33,28 +36,74 @@ def canonical_csr(X: Any) -> Any:
 
 def is_well_formed(X: Any) -> bool:
     """Whether the index arrays of a two-dimensional sparse matrix agree with its shape."""
-    if X.format == "coo":
-        return all(
-            len(indices) == len(X.data) and _all_below(indices, size)
-            for indices, size in zip(X.coords, X.shape, strict=True)
-        )
-    if X.format not in ("csr", "csc", "bsr"):
-        return True
+    check = _CHECKS.get(X.format)
+    return check is None or bool(check(X))
+
+
+def _compressed_fits(X: Any) -> Any:
+    block = X.data.shape[1:] if X.format == "bsr" else (1, 1)
+    if X.data.ndim != (3 if X.format == "bsr" else 1) or 0 in block:
+        return False
     n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
-    if X.format == "bsr":
-        n_major, n_minor = n_major // X.blocksize[0], n_minor // X.blocksize[1]
     offsets = X.indptr
-    return bool(
-        offsets.shape == (n_major + 1,)
+    return (
+        n_major % block[0] == n_minor % block[1] == 0
+        and offsets.dtype.kind == "i"
+        and offsets.shape == (n_major // block[0] + 1,)
         and offsets[0] == 0
         and offsets[-1] <= min(len(X.indices), len(X.data))
         and (offsets[1:] >= offsets[:-1]).all()
-        and _all_below(X.indices[: offsets[-1]], n_minor)
+        and _all_below(X.indices[: offsets[-1]], n_minor // block[1])
     )
 
 
-def _all_below(indices: np.ndarray[Any, Any], limit: int) -> bool:
+def _coordinates_fit(X: Any) -> bool:
+    return all(
+        indices.shape == X.data.shape and _all_below(indices, size)
+        for indices, size in zip(X.coords, X.shape, strict=True)
+    )
+
+
+def _diagonals_fit(X: Any) -> bool:
+    # A diagonal may lie outside the matrix, but not so far that SciPy's sums of indices wrap.
+    limit = np.iinfo(np.int32 if max(X.shape) < 2**30 else np.int64).max - max(X.shape)
+    return (
+        X.data.ndim == 2
+        and X.offsets.dtype.kind == "i"
+        and X.offsets.shape == X.data.shape[:1]
+        and all(abs(offset) <= limit for offset in X.offsets.tolist())
+    )
+
+
+def _lists_fit(X: Any) -> bool:
+    return (
+        X.rows.shape == X.data.shape == X.shape[:1]
+        and list(map(len, X.rows)) == list(map(len, X.data))
+        and _all_below(np.fromiter(chain.from_iterable(X.rows), np.int64), X.shape[1])
+    )
+
+
+# SciPy itself checks the keys of the one other format, DOK.
+_CHECKS = {
+    **dict.fromkeys(("csr", "csc", "bsr"), _compressed_fits),
+    "coo": _coordinates_fit,
+    "dia": _diagonals_fit,
+    "lil": _lists_fit,
+}
+
+
+def _all_below(indices: Array, limit: int) -> bool:
+    if indices.ndim != 1 or indices.dtype.kind != "i" or not indices.dtype.isnative:
+        return False
     # Read as unsigned, a negative index is huge, so one pass checks both ends.
-    return indices.dtype.kind == "i" and (
-        indices.size == 0 or int(indices.view(f"u{indices.itemsize}").max()) < limit
-    )
+    return indices.size == 0 or int(indices.view(f"u{indices.itemsize}").max()) < limit
+
+
+def _columns_increase(X: Any) -> bool:
+    """SciPy caches `has_canonical_format`, which is then stale if the indices are edited."""
+    columns = X.indices[: X.indptr[-1]]
+    # Entry i is true if column i may follow the one before it, as the first of a row always may.
+    in_order = np.empty(len(columns) + 1, bool)
+    np.greater(columns[1:], columns[:-1], out=in_order[1:-1])
+    in_order[X.indptr] = True
+    return bool(in_order.all())

@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import column_or_1d
 
 from nearplane._types import Array, Codes, DataLike, Doubles
-from nearplane._validation.features import require_finite
+from nearplane._validation.features import require_finite, require_unmasked
 
 
 def target_array(y: DataLike, n_samples: int) -> Array:
@@ -16,7 +16,8 @@ def target_array(y: DataLike, n_samples: int) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(y):
         raise ValueError("Sparse data was passed for y, but dense data is required.")
-    y = np.asarray(y)
+    require_unmasked(y, "y")
+    y = _from_list(y) if isinstance(y, list | tuple) else np.asarray(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"y should be a 1d array or a matrix, got an array of shape {y.shape}.")
     if len(y) != n_samples:
@@ -25,7 +26,19 @@ def target_array(y: DataLike, n_samples: int) -> Array:
         )
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
+    if y.dtype.kind in "mM" and np.isnat(y).any():
+        raise ValueError("Input y contains NaT. Drop or impute such values first.")
     return y
+
+
+def _from_list(values: DataLike) -> Array:
+    array = np.asarray(values)
+    # Among strings, NumPy turns a missing value into the label "nan".
+    if array.dtype.kind == "U" and (suspects := array == "nan").any():
+        objects = np.array(values, dtype=object)
+        if not all(isinstance(value, str) for value in objects[suspects]):
+            return objects
+    return array
 
 
 def flat_targets(y: DataLike, n_samples: int) -> Array:
@@ -39,7 +52,7 @@ def check_targets(y: DataLike, n_samples: int, *, multi_output: bool = False) ->
     y = target_array(y, n_samples) if multi_output else flat_targets(y, n_samples)
     try:
         y = np.require(y, np.float64, ["C", "A"])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"y must hold numbers for regression: {error}") from None
     require_finite(y, "y")
     return y
@@ -91,9 +104,14 @@ def _encode_by_search(y: Array) -> tuple[Array, Codes]:
 
 
 def _encode_objects(labels: list[Any]) -> tuple[Array, Codes]:
-    distinct = set(labels)
+    try:
+        distinct = set(labels)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type: y needs one label for each row ({error}).") from None
     if all(isinstance(label, int | float | np.number | np.bool_) for label in distinct):
-        return encode_labels(np.array(labels), len(labels))
+        if (numbers := np.array(labels)).dtype.kind == "O":
+            raise ValueError("Unknown label type: y has integers beyond 64 bits. Use strings.")
+        return encode_labels(numbers, len(labels))
     for label in distinct:
         if label is None or (str(label) in ("nan", "<NA>") and not isinstance(label, str)):
             raise ValueError("Input y contains NaN or None. Drop the rows that have no label.")

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from nearplane._types import Array, Codes, DataLike, Doubles
-from nearplane._validation.features import require_finite
+from nearplane._validation.features import require_finite, require_unmasked
 
 
 def check_sample_weight(sample_weight: DataLike, n_samples: int) -> Doubles | None:
     """Return None, or finite, non-negative float64 weights. They may be the caller's own array."""
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    require_unmasked(sample_weight, "sample_weight")
+    weights = _real_numbers(sample_weight, "sample_weight")
     weights = (
         np.full(n_samples, weights) if weights.ndim == 0 else np.require(weights, None, ["C", "A"])
     )
@@ -55,9 +56,21 @@ def class_weights(
             f"The classes, {unweighted}, are not in class_weight, and some of its keys "
             f"{list(class_weight)} are not classes."
         )
-    weights = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    weights = _real_numbers([class_weight.get(label, 1.0) for label in labels], "class_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"class_weight must give one number for each class; got {class_weight}.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise ValueError(
             f"class_weight must be finite, non-negative and not all zero; got {class_weight}."
         )
     return weights
+
+
+def _real_numbers(values: DataLike, name: str) -> Doubles:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("Complex data not supported.")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from None
