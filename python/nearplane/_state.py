@@ -10,6 +10,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearplane._version import __version__
 
@@ -28,28 +29,34 @@ def check_format_version(found: object) -> None:
         )
 
 
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("nearplane.")
+
+
 class Persistent:
     """Base of the estimators, and of the dataclasses that they keep as fitted state.
 
-    A dataclass stores only its fields, so it can derive other values with `cached_property`.
+    Such a dataclass stores only its fields, so it can derive others with `cached_property`.
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("nearplane."):
+        if _is_ours(cls):
             known = persistent_classes.setdefault(cls.__name__, cls)
             if known.__module__ != cls.__module__:
                 raise TypeError(f"{cls.__name__} already names a class in {known.__module__}.")
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self)
-        if dataclasses.is_dataclass(self):
+        if dataclasses.is_dataclass(self) and _is_ours(type(self)):
             state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {**state, FORMAT_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        check_format_version(state.pop(FORMAT_KEY, None))
+        # A user's subclass may write a state of its own, with no version.
+        if FORMAT_KEY in state or _is_ours(type(self)):
+            check_format_version(state.pop(FORMAT_KEY, None))
         vars(self).update({name: aligned(value) for name, value in state.items()})
 
 
@@ -59,7 +66,7 @@ def aligned(value: Any) -> Any:
         return type(value)(map(aligned, value))
     if isinstance(value, np.ndarray) and not value.flags.aligned:
         return value.copy(order="K")
-    if getattr(value, "format", None) == "csr":
+    if issparse(value) and value.format == "csr":
         parts = value.data, value.indices, value.indptr
         value.data, value.indices, value.indptr = map(aligned, parts)
     return value

@@ -54,6 +54,25 @@ def test_a_forked_child_gets_the_parents_result(backend):
     assert result.stdout.split() == ["0", "0", "0"]
 
 
+@pytest.mark.parametrize("n_rows", [300, 12000], ids=["returning", "polling"])
+def test_the_interpreter_can_exit_while_a_daemon_thread_fits(cpp, n_rows):
+    code = f"""
+        import threading, time, numpy as np
+        from nearplane import SVC
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        def keep_fitting(model, X):
+            while True:
+                model.fit(X[:, 1:], X[:, 0] > 0)
+        X = np.random.default_rng(0).normal(size=({n_rows}, 30))
+        threading.Thread(target=keep_fitting, args=(SVC(C=100), X), daemon=True).start()
+        time.slow_exit = SlowExit()
+        time.sleep(0.1)
+    """
+    assert run_python(code, check=False, NEARPLANE_BACKEND="cpp").returncode == 0
+
+
 @pytest.mark.resources
 def test_a_thread_limit_keeps_every_worker_unborn(cpp):
     code = """
