@@ -28,7 +28,7 @@ models = {"Integer codes": RoundedRegression(), "One-hot codes": LeastSquaresCla
 figure, axes = plt.subplots(1, 2, figsize=(10, 4.1), layout="constrained")
 for ax, (name, model) in zip(axes, models.items(), strict=True):
     plot.decision_regions(model.fit(X, y), X, y, ax=ax, legend=False)
-    ax.set_title(f"{name}: accuracy {model.score(X, y):.0%}")
+    ax.set_title(f"{name}: accuracy {model.score(X, y):.1%}")
 figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", title="class")
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 from scipy.sparse import coo_matrix
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
@@ -17,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
-from sklearn.tree import ExtraTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 from nearplane._base import Estimator
 from nearplane.diagnostics import Terms, _rounds, bias_variance, complexity_curve
@@ -291,3 +292,11 @@ def test_complexity_curve_without_resampling():
 def test_complexity_curve_names_a_bad_parameter(name, values, message):
     with pytest.raises(ValueError, match=message):
         complexity_curve(LinearRegression(), *split(Y), name, values)
+
+
+def test_the_varied_parameter_may_be_called_estimator():
+    X, y, _ = base_problem()
+    parts = [DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()]
+    bagging = BaggingClassifier(n_estimators=1, bootstrap=False)
+    curve = complexity_curve(bagging, X, y, X, y, "estimator", parts, n_rounds=0)
+    assert curve.train_error[0] > curve.train_error[1] == 0

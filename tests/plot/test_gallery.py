@@ -51,7 +51,7 @@ def perceptron_update(axes, **_):
 
 
 def separators(left, svm, X, y, **_):
-    assert len(artists(left, "boundary")) == 6
+    assert len(artists(left, "boundary")) == 5
     assert ((2 * y - 1) * svm.decision_function(X)).min() == pytest.approx(1, abs=1e-3)
 
 

@@ -172,6 +172,16 @@ def test_sample_weights_reach_the_scores(tuned, y, scoring):
     assert model.cv_results_["split0_test_score"] == pytest.approx([expected])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+@pytest.mark.parametrize("scoring", ["f1_macro", "f1_weighted"])
+def test_a_class_without_weight_is_averaged_as_by_the_scorer(scoring):
+    weights = WEIGHTS * (WORDS == "low")
+    model = ClassifierCV(ks=[5], cv=KFold(3), scoring=scoring).fit(X, WORDS, sample_weight=weights)
+    plain = Classifier(5).fit(X[20:], WORDS[20:])
+    expected = get_scorer(scoring)(plain, X[:20], WORDS[:20], sample_weight=weights[:20])
+    assert model.cv_results_["split0_test_score"] == pytest.approx([expected])
+
+
 def test_a_scorer_without_weights_is_named():
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         model = RegressorCV(scoring="neg_max_error").fit(X, VALUES, sample_weight=WEIGHTS)
@@ -252,6 +262,19 @@ def test_refit_options():
     assert_matches_grid_search(tuned, X, BINARY)
     assert not hasattr(tuned, "predict")
     assert not hasattr(tuned, "best_estimator_")
+
+
+@pytest.mark.parametrize(("refit", "expected"), [("b", 2), (lambda results: 0, 1)])
+def test_score_is_the_one_that_refit_names_or_the_first(refit, expected):
+    for scoring in (lambda *_: {"a": 1, "b": 2}, {"a": lambda *_: 1, "b": lambda *_: 2}):
+        model = ClassifierCV(scoring=scoring, refit=refit).fit(X, BINARY)
+        assert model.score(X, BINARY) == expected
+
+
+def test_a_wrong_refit_is_refused_before_the_search():
+    model = ClassifierCV(scoring={"a": lambda *_: pytest.fail("scored")}, refit="b")
+    with pytest.raises(ValueError, match="refit must be one of"):
+        model.fit(X, BINARY)
 
 
 def test_candidates_that_cannot_be_fitted_rank_last():

@@ -113,6 +113,8 @@ class SearchEstimator(Estimator):
         """
         plain = self._plain_estimator()
         plain._check_parameters()
+        if _SEVERAL_SCORES.accepts(self.scoring):  # A callable's names are known only later.
+            self._deciding_score(list(self.scoring))
         search = self._prepare(plain, X, y, sample_weight, groups)
         table = ScoreTable(plain, self.scoring, X, search)
         # Predictions are shared for one column of labels, not for several.
@@ -133,15 +135,17 @@ class SearchEstimator(Estimator):
         return self._best().predict(X)
 
     def score(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> float:
-        """Score `best_estimator_` by the measure that chose it."""
-        scorings = named_scorings(self.scoring)
-        chosen = scorings[self.refit] if self.refit in scorings else next(iter(scorings.values()))
+        """Score `best_estimator_` by the measure that `refit` names, or else by the first."""
+        chosen = self._named_by_refit(named_scorings(self.scoring))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         score = check_scoring(self._best(), chosen)(self._best(), X, y, **weights)
-        return float(score[self.refit] if isinstance(score, dict) else score)
+        return float(self._named_by_refit(score) if isinstance(score, dict) else score)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self._plain_estimator())
+
+    def _named_by_refit(self, named: Mapping[str, Any]) -> Any:
+        return named[self.refit] if self.refit in list(named) else next(iter(named.values()))
 
     def _best(self) -> Any:
         self._check_fitted()
@@ -184,19 +188,23 @@ class SearchEstimator(Estimator):
         _report_gaps(search, table)
         self.n_splits_ = len(search.folds)
         self.cv_results_ = tabulate(search.candidates, table.scores)
-        single = list(table.scores) == [SINGLE_SCORE]
-        if not (single or self.refit):
+        if not (name := self._deciding_score(list(table.scores))):
             return
-        name = SINGLE_SCORE if single else self.refit
-        if not callable(self.refit) and name not in table.scores:
-            raise ValueError(
-                f"With several scores, refit must be one of {list(table.scores)}, a callable or "
-                f"False. Got {self.refit!r}."
-            )
         self.best_index_ = best_index(self.cv_results_, self.refit, name)
         self.best_params_ = search.candidates[self.best_index_]
         if not callable(self.refit):
             self.best_score_ = float(self.cv_results_[f"mean_test_{name}"][self.best_index_])
+
+    def _deciding_score(self, names: list[str]) -> Any:
+        """The name of the score that picks the best candidate; among several, `refit` itself."""
+        if names == [SINGLE_SCORE]:
+            return SINGLE_SCORE
+        if self.refit and not callable(self.refit) and self.refit not in names:
+            raise ValueError(
+                f"With several scores, refit must be one of {names}, a callable or False. "
+                f"Got {self.refit!r}."
+            )
+        return self.refit
 
 
 class SearchRegressor(RegressorMixin, SearchEstimator):

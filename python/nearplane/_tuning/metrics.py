@@ -21,7 +21,7 @@ def vectorised_metrics(targets: Array, classes: Array | None) -> dict[str, Metri
         metrics: dict[str, Metric] = {
             "accuracy": _accuracy,
             "balanced_accuracy": partial(_class_average, _balanced_accuracy),
-            "f1_macro": partial(_class_average, _f1_macro),
+            "f1_macro": _f1_macro,
             "f1_weighted": partial(_class_average, _f1_weighted),
         }
         if len(classes) == 2 and 1 in (labels := classes.tolist()):
@@ -74,9 +74,14 @@ def _balanced_accuracy(actual: Array, called: Array, hits: Array) -> Doubles:
     return _ratio(hits, actual).sum(axis=1) / np.count_nonzero(actual)
 
 
-def _f1_macro(actual: Array, called: Array, hits: Array) -> Doubles:
-    either = actual + called
-    return _ratio(2 * hits, either).sum(axis=1) / np.count_nonzero(either, axis=1)
+def _f1_macro(truth: Array, predicted: Array, weights: Doubles | None) -> Doubles:
+    def average(actual: Array, called: Array, hits: Array) -> Doubles:
+        occurring = actual + called
+        if weights is not None and not weights.all():  # A class without weight still counts.
+            occurring = np.add(*_class_totals(truth, predicted, None)[:2])
+        return _ratio(2 * hits, actual + called).sum(axis=1) / np.count_nonzero(occurring, axis=1)
+
+    return _class_average(average, truth, predicted, weights)
 
 
 def _f1_weighted(actual: Array, called: Array, hits: Array) -> Doubles:

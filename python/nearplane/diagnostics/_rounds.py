@@ -73,7 +73,7 @@ def round_generator(seed: int, number: int) -> np.random.Generator:
 class Template:
     """Makes unfitted copies of an estimator, seeding each `random_state` that was left as None."""
 
-    def __init__(self, estimator: Any, **parameters: Any) -> None:
+    def __init__(self, estimator: Any, /, **parameters: Any) -> None:
         self.estimator = clone(estimator).set_params(**clone(parameters, safe=False))
         # The parts are nested estimators and splitters.
         parts = self.estimator, *self.estimator.get_params().values()

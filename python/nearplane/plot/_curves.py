@@ -57,15 +57,14 @@ def decomposition(
 ) -> Axes:
     """Stack the parts of the error: as areas against numbers, or as bars against names.
 
-        Under the 0-1 loss, the variance that helps is a hatched part taken off the top.
+    Under the 0-1 loss, the variance that helps is a hatched part taken off the top.
 
-        Parameters
-        ----------
-        results : BiasVariance, ComplexityCurve or dict
-            One decomposition, those of a curve, or a dict from math import isfinite
-    from numbers or names to decompositions.
-        ax : Axes, default=None
-            Where to draw; None makes a new figure.
+    Parameters
+    ----------
+    results : BiasVariance, ComplexityCurve or dict
+        One decomposition, those of a curve, or a dict from numbers or names to decompositions.
+    ax : Axes, default=None
+        Where to draw; None makes a new figure.
     """
     name, keys, terms = _unpack(results)
     ax = axes_or_new(ax)
