@@ -13,7 +13,7 @@ from nearplane.svm import LinearSVC
 # Where the dual solver ends in reasonable time.
 SUITS_DUAL = "dna", "reuters_r8", "sms_spam", "100 x 5", "150 x 4", "200 x 5000"
 # The loosest power of ten that gives a right answer, where the search for it takes long.
-PRIMAL_TOLERANCES = {"1M x 24": 1e-3, "100k x 250": 1e-3, "usps": 1e-4, "covertype": 1e-3}
+PRIMAL_TOLERANCES = {"1M x 24": 1e-3, "100k x 250": 1e-3, "usps": 1e-5, "covertype": 1e-3}
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
 
 

@@ -62,13 +62,15 @@ def _score_dense(X: Floats, coef: Doubles, intercept: Doubles, scores: Doubles) 
             scores[i, c] = total + intercept[c]
 
 
-@jit_reordered
+@jit
 def _score_sparse(X: Csr, first: int, coef: Doubles, intercept: Doubles, scores: Doubles) -> None:
-    for c in range(len(coef)):
-        for i in range(len(scores)):
+    for i in range(len(scores)):
+        begin, end = X.offsets[first + i], X.offsets[first + i + 1]
+        values, columns = X.values[begin:end], X.columns[begin:end]
+        for c in range(len(coef)):
             total = 0.0
-            for p in range(X.offsets[first + i], X.offsets[first + i + 1]):
-                total += X.values[p] * coef[c, X.columns[p]]
+            for p in range(len(values)):  # An unsigned index needs no test for wrapping round.
+                total += values[p] * coef[c, np.uint32(columns[p])]
             scores[i, c] = total + intercept[c]
 
 

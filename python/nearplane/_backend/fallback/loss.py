@@ -63,6 +63,7 @@ def _sum_blocks(
             factors = multipliers(block, part)
             sums[index % _ROUND] = np.vstack([block.T @ factors.T, factors.sum(axis=1)])
 
+    threads = threads if len(begins) > 4 else 1  # Starting one takes as long as a block.
     for first in range(0, len(begins), _ROUND):
         count = min(_ROUND, len(begins) - first)
         parallel_for(count, lambda i, first=first: add_block(first + i), threads)  # type: ignore[misc]
