@@ -1,6 +1,7 @@
 """The manual's Python examples run, and its links lead somewhere."""
 
 import re
+import runpy
 
 import pytest
 
@@ -31,3 +32,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "render_api.py"))
+    assert script["PAGE"].read_text("utf-8") == script["render"](), "run docs/render_api.py"
