@@ -20,7 +20,7 @@ class Split(NamedTuple):
     X_test: Any
     y_test: Any
 
-    def standardised(self) -> "Split":
+    def standardised(self) -> Split:
         if issparse(self.X_train):
             return self
         mean, deviation = self.X_train.mean(axis=0), self.X_train.std(axis=0)

@@ -28,7 +28,7 @@ def _table(family: str, cases: Mapping[str, Mapping[str, Run]]) -> str:
         rows.append([case, ratio, *(_cell(runs.get(name)) for name in names)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    lines = ["| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in rows]
     if known := [ratio for ratio in ratios.values() if ratio]:
         lines += ["", f"Geometric mean {geometric_mean(known):.1f}, floor {min(known):.1f}."]
     return "\n".join(["", f"### {family}", "", *lines])

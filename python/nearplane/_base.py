@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearplane._state import Persistent
 from nearplane._validation.parameters import Rule
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Estimator(Persistent, BaseEstimator):
@@ -29,7 +27,7 @@ class Estimator(Persistent, BaseEstimator):
             check_is_fitted(self)
 
 
-def fit_method(method: Method) -> Method:
+def fit_method[Method: Callable[..., Any]](method: Method) -> Method:
     """Check the parameters first, and undo the call if it fails or is interrupted.
 
     The method must therefore replace fitted arrays, not write into them. It adds one frame, so

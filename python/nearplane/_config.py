@@ -6,6 +6,7 @@ from importlib.metadata import version
 from nearplane._backend import get_backend
 from nearplane._threads import thread_count
 from nearplane._version import __version__
+lazy from nearplane._backend import _core
 
 
 def show_config() -> None:
@@ -13,8 +14,6 @@ def show_config() -> None:
     backend = get_backend()
     instruction_set = "chosen by Numba"
     if backend.name == "cpp":
-        from nearplane._backend import _core
-
         instruction_set = f"{_core.active_isa()} (available: {', '.join(_core.supported_isas())})"
     report = {
         "nearplane": __version__,

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+lazy from tqdm import tqdm
+
 from nearplane._validation.parameters import BOOLEAN, NONE
 
 PROGRESS = BOOLEAN | NONE
@@ -20,8 +22,6 @@ def progress_bar(
     if not (sys.stderr and sys.stderr.isatty() if shown is None else shown):
         yield lambda steps: None
         return
-    from tqdm import tqdm
-
     delay = 0 if shown else 1
     with tqdm(total=total, desc=description, unit=unit, delay=delay, leave=bool(shown)) as bar:
         yield bar.update

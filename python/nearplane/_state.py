@@ -17,7 +17,7 @@ from nearplane._version import __version__
 FORMAT_VERSION = 1
 FORMAT_KEY = "_nearplane_format"
 
-persistent_classes: dict[str, type["Persistent"]] = {}
+persistent_classes: dict[str, type[Persistent]] = {}
 
 
 def check_format_version(found: object) -> None:

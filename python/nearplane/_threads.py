@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import threadpoolctl
+lazy import joblib
 
 from nearplane._version import __version__
 
@@ -19,9 +20,7 @@ def _default_limit() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if requested.isdecimal() and int(requested) > 0:
         return int(requested)
-    import joblib  # Slow to import, but it knows affinity masks and container quotas.
-
-    return joblib.cpu_count()
+    return joblib.cpu_count()  # It knows affinity masks and container quotas.
 
 
 def thread_count(n_jobs: int | None = None) -> int:

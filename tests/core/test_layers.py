@@ -30,7 +30,11 @@ def imported_packages(path):
             for alias in node.names:
                 root, name, *_ = f"{prefix}{alias.name}.".split(".")
                 if root == "nearplane" and name:
-                    yield nearplane._MODULE_OF.get(name, name).split(".")[0]
+                    yield (
+                        getattr(nearplane, name).__module__.split(".")[1]
+                        if name in nearplane.__all__
+                        else name
+                    )
 
 
 def test_no_import_points_upwards():

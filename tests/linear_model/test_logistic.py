@@ -152,6 +152,15 @@ def test_solver_and_input_form_do_not_change_the_answer():
         assert_array_equal(model.predict(X), np.array(list("abcd"))[expected.predict(X)])
 
 
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    X, y, _ = base_problem()
+    by_alpha, by_c = LogisticRegression(alpha=alpha).fit(X, y), LogisticRegression(C=C).fit(X, y)
+    assert_array_equal(by_alpha.coef_, by_c.coef_)
+    with pytest.raises(ValueError, match="either 'alpha' or 'C'"):
+        LogisticRegression(alpha=alpha, C=C).fit(X, y)
+
+
 def test_explicit_penalty_overrides_l1_ratio():
     X, y = problem("small")
     for penalty, same in (("l1", {"l1_ratio": 1}), ("l2", {}), (None, {"C": np.inf})):

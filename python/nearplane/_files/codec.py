@@ -20,7 +20,7 @@ from nearplane._types import Array
 from nearplane._validation.sparse import is_well_formed
 from nearplane._version import __version__
 
-_MODEL_PACKAGES = ("linear_model", "svm", "neighbors", "batch")
+_MODEL_PACKAGES = ("linear_model", "svm", "neighbors", "batch._model")
 _SPARSE_CLASSES = {"csr_matrix": sparse.csr_matrix, "csr_array": sparse.csr_array}
 
 

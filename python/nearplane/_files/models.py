@@ -84,7 +84,7 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Damage can surface as nearly any error, from zipfile, json, NumPy or SciPy."""
     try:
         yield
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:
         raise ValueError(

@@ -56,8 +56,8 @@ def grid_of(rule: Rule) -> Rule:
     return Rule(accepts, f"a non-empty sequence, each item {rule.description}")
 
 
-def _refitted_has(method: str) -> Callable[["SearchEstimator"], bool]:
-    def check(search: "SearchEstimator") -> bool:
+def _refitted_has(method: str) -> Callable[[SearchEstimator], bool]:
+    def check(search: SearchEstimator) -> bool:
         if not search.refit:
             raise AttributeError(f"{method} needs refit=True; or fit a model with best_params_.")
         return hasattr(search._delegate(), method)

@@ -6,13 +6,12 @@ and `weights` is None or (folds, rows, 1). Each metric returns (candidates, fold
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from nearplane._types import Array, Doubles
 
-Metric: TypeAlias = Callable[[Array, Array, Doubles | None], Doubles]
+type Metric = Callable[[Array, Array, Doubles | None], Doubles]
 
 
 def vectorised_metrics(targets: Array, classes: Array | None) -> dict[str, Metric]:

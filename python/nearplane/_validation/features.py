@@ -1,7 +1,7 @@
 """Validation of X. Clean arrays take a short path around scikit-learn's checks (120 us a call)."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,8 +17,6 @@ from nearplane._validation.sparse import canonical_csr
 BLOCK_BYTES = 32 << 20
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-Result = TypeVar("Result", bound=Array | tuple[Array, ...])
 
 
 def check_features(
@@ -48,7 +46,7 @@ def check_matrix(
     return as_floats(as_numeric(X, None), finite, dtype, any_layout, thread_count())
 
 
-def map_blocks(
+def map_blocks[Result: Array | tuple[Array, ...]](
     estimator: Any,
     X: DataLike,
     compute: Callable[[Features], Result],

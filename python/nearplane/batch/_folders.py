@@ -14,6 +14,7 @@ from nearplane.batch._report import PredictionReport
 from nearplane.batch._tables import FilePath, parquet_files
 from nearplane.batch._tables.parquet import stored_frames
 from nearplane.batch._writing import STANDARD_OUTPUT, names_a_table, write_frames
+lazy from nearplane.batch.cluster._files import run_on_cluster
 
 
 def predict_folder(
@@ -35,8 +36,6 @@ def predict_folder(
         if scheduler is None:
             reports = (job.run(*pair) for pair in files.items())
         else:
-            from nearplane.batch.cluster._files import run_on_cluster
-
             reports = run_on_cluster(job, files, scheduler)
         with closing(reports), progress_bar(progress, len(files), source.name, "file") as advance:
             for part in reports:

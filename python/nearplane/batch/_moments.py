@@ -39,7 +39,7 @@ class Moments:
         variance = np.einsum("ij,ij->j", shifted, shifted) / np.maximum(count, 1)
         return cls(count, origin + centre * unit, np.sqrt(variance) * unit)
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """Chan, Golub and LeVeque's update, with roots in place of sums of squares."""
         count = self.count + other.count
         mine, theirs = self.count / np.maximum(count, 1), other.count / np.maximum(count, 1)

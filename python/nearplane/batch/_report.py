@@ -38,7 +38,7 @@ class PredictionReport:
     n_title_lines: int = 0
     n_formulas: int = 0
 
-    def add(self, other: "PredictionReport") -> None:
+    def add(self, other: PredictionReport) -> None:
         """Count the rows of `other` too."""
         self.n_rows += other.n_rows
         self.n_ignored += other.n_ignored

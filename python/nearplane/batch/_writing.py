@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+lazy import pyarrow.parquet as pq
 
 from nearplane._files.atomic import atomic_write
 from nearplane.batch._formulas import defuse_formulas
@@ -101,8 +102,6 @@ def _write_text(
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    import pyarrow.parquet as pq
-
     first = next(frames)
     with pq.ParquetWriter(file, first.to_arrow().schema) as writer:
         for frame in chain([first], frames):

@@ -1,7 +1,7 @@
 """The `nearplane` command.
 
 A subcommand is a module here with a docstring, `add_arguments(parser)` and `run(arguments)`. It
-imports NumPy and all heavier things inside `run`, so that `--help` answers at once.
+imports NumPy and all heavier things lazily, so that `--help` answers at once.
 """
 
 import argparse

@@ -2,7 +2,11 @@
 
 import argparse
 
+lazy import numpy as np
+lazy from sklearn.model_selection import train_test_split
+
 from nearplane.cli._race import Entry, print_header, print_race
+lazy from nearplane import show_config
 
 # Rows, columns and the models that are timed on that shape.
 _JOBS = (
@@ -32,11 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-    from sklearn.model_selection import train_test_split
-
-    from nearplane import show_config
-
     if not 0 < arguments.scale < np.inf:
         raise ValueError(f"--scale must be a positive number, not {arguments.scale}.")
     show_config()

@@ -3,9 +3,15 @@
 import argparse
 from pathlib import Path
 
+lazy from matplotlib.backend_bases import FigureCanvasBase
+lazy from sklearn.datasets import load_digits
+lazy from sklearn.model_selection import train_test_split
+
 from nearplane._extras import require_extra
 from nearplane._files.atomic import atomic_write
 from nearplane.cli._race import Entry, print_header, print_race
+lazy from nearplane import show_config
+lazy from nearplane.plot import overview
 
 _ENTRIES = (
     Entry("neighbors", "KNeighborsClassifier", {}),
@@ -31,16 +37,12 @@ def run(arguments: argparse.Namespace) -> None:
     image_format = _image_format(arguments.plot)
     with atomic_write(arguments.plot) as file:
         _race()
-        from nearplane.plot import overview
-
         overview().savefig(file, format=image_format)
     print(f"\nWrote {arguments.plot}")
 
 
 def _image_format(path: Path) -> str:
     require_extra("plot", "matplotlib")
-    from matplotlib.backend_bases import FigureCanvasBase
-
     known = FigureCanvasBase.get_supported_filetypes()
     if (suffix := path.suffix[1:].lower()) not in known:
         raise ValueError(f"The name {path} must end in an image format: {', '.join(known)}.")
@@ -48,11 +50,6 @@ def _image_format(path: Path) -> str:
 
 
 def _race() -> None:
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
-
-    from nearplane import show_config
-
     X, y = load_digits(return_X_y=True)
     split = train_test_split(X, y, stratify=y, random_state=0)
     show_config()

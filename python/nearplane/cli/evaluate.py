@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from nearplane.cli._files import add_columns, add_input, input_options, report
+lazy from nearplane.batch import evaluate_file
 
 # A wider confusion matrix is of no use on a terminal; --json always has it.
 _MAX_CONFUSION_CLASSES = 12
@@ -21,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nearplane.batch import evaluate_file
-
     result = evaluate_file(
         arguments.model, target=arguments.target, drop=arguments.drop, **input_options(arguments)
     )
@@ -49,7 +48,7 @@ def _print_table(rows: list[list[Any]]) -> None:
     cells = [list(map(_text, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print(row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:]), sep="  ")
+        print(row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True), sep="  ")
 
 
 def _text(value: object) -> str:

@@ -6,6 +6,9 @@ from typing import Any
 
 import nearplane
 from nearplane.cli._files import add_columns, add_input, input_options, report
+lazy from nearplane._files.models import check_model_path
+lazy from nearplane.batch import fit_file
+lazy from nearplane.batch._writing import check_destination
 
 CLASSIFIERS = {
     "logistic": "LogisticRegression",
@@ -80,10 +83,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nearplane._files.models import check_model_path
-    from nearplane.batch import fit_file
-    from nearplane.batch._writing import check_destination
-
     check_destination(arguments.output, arguments.source, arguments.target)
     check_model_path(arguments.output)
     parameters = dict(arguments.param)
@@ -130,7 +129,7 @@ def _parameter(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
     try:
         return name.strip(), ast.literal_eval(_BareWords().visit(ast.parse(value, mode="eval")))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return name.strip(), value
 
 

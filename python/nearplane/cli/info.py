@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+lazy from nearplane import load
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="from 'nearplane fit' or nearplane.save")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nearplane import load
-
     model = load(arguments.model)
     size = f"{os.path.getsize(arguments.model):,} bytes"
     for name, value in [*_facts(model), ("file size", size)]:

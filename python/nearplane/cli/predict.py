@@ -3,6 +3,8 @@
 import argparse
 
 from nearplane.cli._files import add_columns, add_input, input_options, report
+lazy from nearplane.batch import predict_file
+lazy from nearplane.batch._report import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nearplane.batch import predict_file
-    from nearplane.batch._report import counted
-
     result = predict_file(
         arguments.model,
         destination=arguments.output,

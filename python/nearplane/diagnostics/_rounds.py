@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -25,8 +25,6 @@ from nearplane._validation.parameters import (
     integer,
     one_of,
 )
-
-Result = TypeVar("Result")
 
 # Starting worker processes and importing scikit-learn in them takes about this long.
 _COLD_START_SECONDS = 1.5
@@ -89,7 +87,7 @@ class Template:
         return model
 
 
-def run_tasks(
+def run_tasks[Result](
     task: Callable[[int], Result],
     count: int,
     templates: Sequence[Template],
@@ -119,7 +117,7 @@ def _suits_threads(estimator: Any) -> bool:
     return isinstance(estimator, Estimator)
 
 
-def _schedule(
+def _schedule[Result](
     task: Callable[[int], Result], count: int, workers: int, thread_safe: bool
 ) -> Iterator[Result]:
     """Start in this thread, and spread the rest out once that is seen to pay."""
@@ -154,6 +152,6 @@ def _better_place(seconds: float, remaining: int, workers: int, thread_safe: boo
     return "processes" if saving > (_WARM_START_SECONDS if warm else _COLD_START_SECONDS) else None
 
 
-def _run_batch(task: Callable[[int], Result], batch: range) -> list[Result]:
+def _run_batch[Result](task: Callable[[int], Result], batch: range) -> list[Result]:
     with single_threaded_blas():  # Its results change with its thread count.
         return [task(index) for index in batch]

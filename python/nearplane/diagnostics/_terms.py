@@ -1,17 +1,14 @@
 """The parts of the expected error, gathered one round of predictions at a time."""
 
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from nearplane._types import Array, Doubles
 
-Value = TypeVar("Value", float, Doubles)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Terms(Generic[Value]):
+class Terms[Value: (float, Doubles)]:
     """The parts of an expected loss. For either loss, `error = bias2_plus_noise + variance`.
 
     Attributes

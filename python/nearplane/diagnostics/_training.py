@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -20,7 +20,7 @@ from nearplane.diagnostics._problem import Problem, check_problem
 from nearplane.diagnostics._rounds import Template, check_options, root_seed, round_generator
 
 # The number of each step, with the predictions for the training rows and the test rows after it.
-Steps: TypeAlias = Iterator[tuple[int, Array, Array]]
+type Steps = Iterator[tuple[int, Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ class ErrorCounter:
     def rows(self) -> Rows:
         return as_rows(self.X)
 
-    def on(self, rows: Indices, weights: Doubles) -> "ErrorCounter":
+    def on(self, rows: Indices, weights: Doubles) -> ErrorCounter:
         return replace(self, X=self.X[rows], labels=self.labels[rows], weights=weights)
 
     def count(self, weights: Doubles, costs: Doubles | None = None) -> Doubles:

@@ -28,7 +28,17 @@ from nearplane.linear_model._summary import Summary
 # Receives `coef_` and `intercept_` as they stand after each iteration.
 Watcher = Callable[[Doubles, Doubles], None]
 
-_SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+_SOLVERS = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 
 
 class LogisticRegression(LinearClassifier):
@@ -41,6 +51,8 @@ class LogisticRegression(LinearClassifier):
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, optional
         If given, it overrides `l1_ratio`; None is the same as `C=np.inf`.
+    alpha : float, default=1.0
+        The weight of the penalty, `1 / C`. Set this or `C`, not both.
     C : float, default=1.0
         The weight of the loss against the penalty. `np.inf` means no penalty.
     l1_ratio : float, default=0.0
@@ -57,7 +69,7 @@ class LogisticRegression(LinearClassifier):
         Multiplies `sample_weight`. "balanced" gives all classes the same total weight.
     random_state : int or RandomState, default=None
         Has no effect: the fit is deterministic.
-    solver : str, default="lbfgs"
+    solver : str, default="auto"
         Any of scikit-learn's names. Has no effect.
     max_iter : int, default=100
         The most Newton steps.
@@ -75,6 +87,8 @@ class LogisticRegression(LinearClassifier):
         One row for two classes. It is float32 if `X` was.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_iter_ : ndarray of shape (1,)
+    solver_ : str
+        Always "newton".
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` had column names.
@@ -88,6 +102,7 @@ class LogisticRegression(LinearClassifier):
 
     _rules: ClassVar = {
         "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated") | rules.NONE,
+        "alpha": rules.real(0, ends="[)"),
         "C": rules.real(0, ends="(]"),
         "l1_ratio": rules.real(0, 1, "[]") | rules.NONE,
         "dual": rules.BOOLEAN,
@@ -107,6 +122,7 @@ class LogisticRegression(LinearClassifier):
         self,
         penalty: str | None = "deprecated",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
@@ -115,13 +131,14 @@ class LogisticRegression(LinearClassifier):
         intercept_scaling: float = 1,
         class_weight: Any = None,
         random_state: Any = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 100,
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -246,12 +263,17 @@ class LogisticRegression(LinearClassifier):
     def _penalty(self) -> Penalty:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.alpha != 1 and self.C != 1:
+            raise ValueError(
+                f"You must set either 'alpha' or 'C', its inverse, but not both. Got "
+                f"alpha={self.alpha} and C={self.C}."
+            )
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", float(self.l1_ratio or 0))
-        strength = 0.0 if self.penalty is None else 1 / float(self.C)
+        strength = 0.0 if self.penalty is None else float(self.alpha) / float(self.C)
         return Penalty(strength * ratio, strength * (1 - ratio), bool(self.fit_intercept))
 
     def _warn_of_overridden_values(self) -> None:
-        if self.penalty is None and self.C not in (1, np.inf):
+        if self.penalty is None and self.alpha / self.C not in (0, 1):
             message = "Setting penalty=None will ignore the C and l1_ratio parameters."
         elif self.penalty in ("l1", "l2") and self.l1_ratio not in (None, 0, self.penalty == "l1"):
             message = (
@@ -297,6 +319,7 @@ class LogisticRegression(LinearClassifier):
         self.classes_ = classes
         self.coef_, self.intercept_ = coef.astype(dtype, copy=False), intercept.astype(dtype)
         self.n_iter_ = np.array([result.n_iter], np.int32)
+        self.solver_ = "newton"
         self._information = Information.of(result, to_model, self._penalty(), separated)
         if separated:
             message = (

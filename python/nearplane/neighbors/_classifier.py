@@ -153,7 +153,7 @@ class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
         codes = self._winning_codes(near)
         if not self.outputs_2d_:
             return [self.classes_.take(codes[0])]
-        return [np.stack(list(map(np.take, self.classes_, codes)), axis=1)]
+        return [np.stack(list(map(np.take, self.classes_, codes, strict=True)), axis=1)]
 
     def _shares(self, near: Neighborhood) -> list[Array]:
         return self._count(near, get_backend().tree.class_shares)

@@ -18,6 +18,7 @@ from nearplane.neighbors._sampling import spread_rows
 from nearplane.neighbors._scan import ScanIndex, build_scan
 from nearplane.neighbors._scan_codes import MIN_CODED_ROWS
 from nearplane.neighbors._tree import TreeIndex
+lazy from nearplane._backend import _core
 
 # Up to this width the tree wins on any data.
 _NARROW = 4
@@ -73,7 +74,7 @@ def tree_faster_than(
 
 
 def _priced_tree(
-    costs: "_Costs", rival: float, leaf_size: int, threads: int
+    costs: _Costs, rival: float, leaf_size: int, threads: int
 ) -> tuple[TreeIndex | None, float]:
     """A tree and its time for a query, unless a sample shows that it could not beat `rival`."""
     X, metric = costs.X, costs.metric
@@ -90,8 +91,6 @@ def _priced_tree(
 def _prices() -> _Prices:
     if get_backend().name == "numba":
         return _PRICES["numba"]
-    from nearplane._backend import _core
-
     return _PRICES.get(_core.active_isa(), _NARROW_VECTOR_PRICES)
 
 

@@ -31,7 +31,7 @@ class Matches(NamedTuple):
     distances: Doubles
 
     @classmethod
-    def concatenate(cls, parts: list["Matches"]) -> "Matches":
+    def concatenate(cls, parts: list[Matches]) -> Matches:
         if len(parts) == 1:
             return parts[0]
         counts = [np.zeros(1, np.int64), *(np.diff(part.offsets) for part in parts)]
@@ -45,7 +45,7 @@ class Matches(NamedTuple):
         """The query that each match belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def where(self, keep: Array) -> "Matches":
+    def where(self, keep: Array) -> Matches:
         kept = np.flatnonzero(keep)
         return Matches(kept.searchsorted(self.offsets), self.indices[kept], self.distances[kept])
 

@@ -65,7 +65,7 @@ class PrecomputedIndex(MatrixIndex):
     """The queries are distances already. In a sparse matrix, only stored entries are neighbours."""
 
     @classmethod
-    def build(cls, X: Features) -> "PrecomputedIndex":
+    def build(cls, X: Features) -> PrecomputedIndex:
         _require_non_negative(X)
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, but X has the shape {X.shape}.")
@@ -107,7 +107,7 @@ class PairwiseIndex(MatrixIndex):
     params: dict[str, Any]
 
     @classmethod
-    def build(cls, X: Features, metric: EffectiveMetric) -> "PairwiseIndex":
+    def build(cls, X: Features, metric: EffectiveMetric) -> PairwiseIndex:
         if metric.name == "callable":
             return cls(X.copy(), metric.metric, dict(metric.params))
         name = "cityblock" if metric.name == "manhattan" else metric.name

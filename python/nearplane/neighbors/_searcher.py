@@ -40,7 +40,7 @@ class Block(NamedTuple):
     # The training row that each query is, if it is one.
     own_rows: Indices | None
 
-    def take(self, chosen: Indices) -> "Block":
+    def take(self, chosen: Indices) -> Block:
         own_rows = None if self.own_rows is None else self.own_rows[chosen]
         return Block(slice(0, len(chosen)), self.X[chosen], own_rows)
 
@@ -177,7 +177,7 @@ def split_by_query(values: Array, offsets: Indices) -> Array:
     """An array of arrays, even if they all have one length."""
     edges = offsets.tolist()
     return np.fromiter(
-        map(values.__getitem__, map(slice, edges, edges[1:])), object, len(edges) - 1
+        map(values.__getitem__, map(slice, edges, edges[1:], strict=False)), object, len(edges) - 1
     )
 
 

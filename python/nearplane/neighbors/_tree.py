@@ -25,7 +25,7 @@ class TreeIndex(Index):
     scales: Doubles
 
     @classmethod
-    def build(cls, X: Floats, metric: Metric, leaf_size: int, threads: int) -> "TreeIndex":
+    def build(cls, X: Floats, metric: Metric, leaf_size: int, threads: int) -> TreeIndex:
         """As in scikit-learn, a leaf holds up to about twice `leaf_size` points."""
         n_rows, n_features = X.shape
         if n_rows > MAX_TREE_ROWS:

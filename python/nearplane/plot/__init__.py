@@ -1,15 +1,14 @@
 """Pictures of models and their errors. Each function takes a Matplotlib `ax` and returns it."""
 
 from nearplane._extras import require_extra
+lazy from nearplane.plot._curves import complexity_curve, decomposition, training_curve
+lazy from nearplane.plot._margins import margins
+lazy from nearplane.plot._overview import overview
+lazy from nearplane.plot._perceptron import perceptron_updates
+lazy from nearplane.plot._regions import boundary, decision_regions, points
+lazy from nearplane.plot._style import COLORS
 
 require_extra("plot", "matplotlib")
-
-from nearplane.plot._curves import complexity_curve, decomposition, training_curve  # noqa: E402
-from nearplane.plot._margins import margins  # noqa: E402
-from nearplane.plot._overview import overview  # noqa: E402
-from nearplane.plot._perceptron import perceptron_updates  # noqa: E402
-from nearplane.plot._regions import boundary, decision_regions, points  # noqa: E402
-from nearplane.plot._style import COLORS  # noqa: E402
 
 __all__ = [
     "COLORS",

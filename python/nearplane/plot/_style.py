@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+lazy from matplotlib import pyplot
 
 # Okabe and Ito's palette, whose colours stay distinct under the common colour blindnesses.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
@@ -24,8 +25,6 @@ def class_colors(count: int) -> list[Any]:
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot  # It picks a window system, which a caller's own ax never needs.
-
     return pyplot.subplots(layout="constrained")[1]
 
 

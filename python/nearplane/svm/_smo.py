@@ -44,7 +44,7 @@ class Solution:
     # The normal vectors in feature space, for the problems that were solved there.
     normals: dict[int, Doubles] = field(default_factory=dict)
 
-    def split(self, parts: list[Problems]) -> list["Solution"]:
+    def split(self, parts: list[Problems]) -> list[Solution]:
         """The solution of each part, if this is that of all of them joined."""
         entry_ends = np.cumsum([len(part.rows) for part in parts])
         ends = np.cumsum([len(part.sizes) for part in parts])
@@ -56,11 +56,11 @@ class Solution:
             solutions[part].normals[p - int(ends[part]) + len(parts[part].sizes)] = normal
         return solutions
 
-    def of_problem(self, p: int, entries: Indices) -> "Solution":
+    def of_problem(self, p: int, entries: Indices) -> Solution:
         intercept, gap, n_iter = self.intercept[[p]], self.gap[[p]], self.n_iter[[p]]
         return Solution(self.coef[entries], self.fitted[entries], intercept, gap, n_iter)
 
-    def set_problem(self, p: int, entries: Indices, part: "Solution") -> None:
+    def set_problem(self, p: int, entries: Indices, part: Solution) -> None:
         self.coef[entries], self.fitted[entries] = part.coef, part.fitted
         self.intercept[p], self.gap[p] = part.intercept[0], part.gap[0]
         self.n_iter[p] = part.n_iter[0]

@@ -24,7 +24,7 @@ from nearplane.svm._smo import Solution
 from nearplane.svm._solver import solve
 
 
-def _offers_probabilities(model: "SVC") -> bool:
+def _offers_probabilities(model: SVC) -> bool:
     if not model._wants_probabilities():
         raise AttributeError("predict_proba is not available when probability=False")
     return True

@@ -1,6 +1,6 @@
 """Passes over input arrays, and the form in which back ends take sparse ones."""
 
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Csr(NamedTuple):
     n_cols: int
 
 
-Rows: TypeAlias = Floats | Csr
+type Rows = Floats | Csr
 
 
 def as_rows(X: Features) -> Rows:

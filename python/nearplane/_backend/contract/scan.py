@@ -5,14 +5,14 @@ another has made.
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from nearplane._backend.contract.arrays import Rows
 from nearplane._state import Persistent
 from nearplane._types import Codes, Doubles, Floats, Indices
 
 # "rounded" bounds Euclidean and cosine distances. The others hold Hamming data exactly.
-Coding: TypeAlias = Literal["rounded", "bits", "bytes"]
+type Coding = Literal["rounded", "bits", "bytes"]
 
 # Beyond this width the sums of rounded codes could overflow 32 bits.
 MAX_ROUNDED_COLUMNS = 16384

@@ -9,7 +9,7 @@ Its gap is the largest rate at which raising one coefficient and lowering anothe
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from nearplane._backend.contract.arrays import Rows
 from nearplane._types import Codes, Doubles, Indices
@@ -24,7 +24,7 @@ OVERFLOW_MESSAGE = (
 )
 
 # Kind, degree, gamma and coef0. The linear kernel has gamma = 1; it and RBF have coef0 = 0.
-Kernel: TypeAlias = tuple[int, int, float, float]
+type Kernel = tuple[int, int, float, float]
 
 
 class Duals(NamedTuple):

@@ -7,16 +7,14 @@ concurrent callers, so threads are Python's, around calls that release the GIL.
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from nearplane._types import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     options.update(nogil=True, error_model="numpy")
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
@@ -24,17 +22,17 @@ def _compile(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`, keeping its floating-point operations exactly as written."""
     return _compile(function)
 
 
-def jit_inlined(function: Function) -> Function:
+def jit_inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """`jit` for a step of an inner loop, where a call would count references to its arrays."""
     return _compile(function, forceinline=True)
 
 
-def jit_reordered(function: Function) -> Function:
+def jit_reordered[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`, letting it reorder sums so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from nearplane.batch._tables.frames import FrameTable, Part, rows_per_frame
 from nearplane.batch._tables.options import ReadOptions
@@ -62,9 +64,6 @@ def _frames(path: Path, names: list[str], n_rows: int) -> Iterator[pl.DataFrame]
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     # Given a name, Arrow would take some for the address of a remote store.
     with pa.OSFile(bytes(path)) as stream:
         try:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 from nearplane._progress import progress_bar
 from nearplane._threads import thread_count
@@ -15,11 +14,9 @@ from nearplane.batch._tables.totals import Totals
 # Each reader holds a block, and Polars spreads the parsing of one over all cores anyway.
 _MAX_READERS = 4
 
-Result = TypeVar("Result")
-
 
 @contextmanager
-def read_blocks(
+def read_blocks[Result](
     table: Table,
     selection: Selection,
     prepare: Callable[[Block], Result],
@@ -75,7 +72,7 @@ def _recycle_large_allocations() -> None:
     bytes(31 << 20)
 
 
-def _result_of(future: Future[Result]) -> Result:
+def _result_of[Result](future: Future[Result]) -> Result:
     # Polars' handler for Ctrl-C makes the system resume any wait that has no time limit.
     while not wait([future], timeout=0.1).done:
         pass

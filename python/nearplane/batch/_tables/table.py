@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import polars as pl
 
 from nearplane._types import Features
 
 # A column's name, or its position in a table that has no names.
-Column: TypeAlias = str | int
+type Column = str | int
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ class Block:
         return int(self.numbers.shape[0])
 
 
-Task: TypeAlias = Callable[[], Block]
-Tasks: TypeAlias = Generator[Task, None, None]
+type Task = Callable[[], Block]
+type Tasks = Generator[Task]
 
 
 class Table(ABC):

@@ -24,7 +24,7 @@ class Totals:
 
     @staticmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def of(block: Block) -> "Totals | None":
+    def of(block: Block) -> Totals | None:
         if not block.n_rows:
             return None
         above = np.nan_to_num(block.numbers[:-1]) if block.has_missing else block.numbers[:-1]
@@ -33,7 +33,7 @@ class Totals:
         return Totals(block.numbers[-1].copy(), place, above.sum(axis=0), peaks)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def then(self, later: "Totals") -> "Totals":
+    def then(self, later: Totals) -> Totals:
         last = np.nan_to_num(self.last)
         peaks = np.max([self.peaks, np.abs(last), later.peaks], axis=0)
         return Totals(later.last, later.place, self.sums + last + later.sums, peaks)

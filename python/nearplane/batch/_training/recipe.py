@@ -45,7 +45,7 @@ class Needs:
         least_squares: bool,
         standardize: bool | None,
         grid: Mapping[str, Sequence[Any]],
-    ) -> "Needs":
+    ) -> Needs:
         """One matrix serves all the candidates of `grid`."""
         parameters = estimator.get_params(deep=False)
 

@@ -30,12 +30,12 @@ class Profile:
     n_unlabelled: int
     first_unlabelled: Callable[[], str] | None
 
-    def merge(self, later: "Profile") -> "Profile":
+    def merge(self, later: Profile) -> Profile:
         labels = self.label_counts, later.label_counts
         return Profile(
             self.n_rows + later.n_rows,
             self.moments and later.moments and self.moments.merge(later.moments),
-            list(map(merge_counts, self.value_counts, later.value_counts)),
+            list(map(merge_counts, self.value_counts, later.value_counts, strict=True)),
             None if labels[0] is None or labels[1] is None else merge_counts(labels[0], labels[1]),
             self.label_dtype,
             self.n_unlabelled + later.n_unlabelled,

@@ -9,7 +9,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,9 +20,7 @@ from nearplane.batch._categories import codes_of, group_spellings
 from nearplane.batch._coding import TableCoding
 from nearplane.batch._training.recipe import Recipe
 from nearplane.batch._training.rows import Rows
-
-if TYPE_CHECKING:
-    from nearplane.linear_model import LeastSquaresState
+lazy from nearplane.linear_model import LeastSquaresState
 
 # A summary takes memory and time that grow with the square of its width.
 MAX_COLUMNS = 2000
@@ -78,7 +76,7 @@ class OnePassLeastSquares:
         state = summarise((X, target_matrix(rows.targets[part], classes)) for part, X in pieces)
         self._merge(state, features, [*classes] or [None])
 
-    def finish(self, recipe: Recipe) -> "LeastSquaresState | None":
+    def finish(self, recipe: Recipe) -> LeastSquaresState | None:
         """The summary of the recipe's matrix, or None if that takes another pass."""
         coding = recipe.coding
         if self._state is None or self._overflowed or self._abandoned & set(recipe.categories):
@@ -111,12 +109,12 @@ class OnePassLeastSquares:
         return levels
 
     def _merge(
-        self, state: "LeastSquaresState", features: list[Hashable], targets: list[Hashable]
+        self, state: LeastSquaresState, features: list[Hashable], targets: list[Hashable]
     ) -> None:
         all_features = list(dict.fromkeys([*self._features, *features]))
         all_targets = list(dict.fromkeys([*self._targets, *targets]))
 
-        def widened(part: "LeastSquaresState", own: Any, own_targets: Any) -> "LeastSquaresState":
+        def widened(part: LeastSquaresState, own: Any, own_targets: Any) -> LeastSquaresState:
             if own == all_features and own_targets == all_targets:
                 return part
             return part.mapped(_selection(own, all_features), _selection(own_targets, all_targets))
@@ -127,10 +125,8 @@ class OnePassLeastSquares:
         self._state, self._features, self._targets = state, all_features, all_targets
 
 
-def summarise(pieces: Iterable[tuple[Features, Doubles]]) -> "LeastSquaresState":
+def summarise(pieces: Iterable[tuple[Features, Doubles]]) -> LeastSquaresState:
     """Merge the summaries of one or more pieces of rows."""
-    from nearplane.linear_model import LeastSquaresState
-
     states = (LeastSquaresState.from_rows(X, y) for X, y in pieces)
     return reduce(LeastSquaresState.merge, states)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
+lazy from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
 import nearplane
 from nearplane._progress import progress_bar
@@ -49,13 +50,13 @@ def tune_parameters(
     estimator: Any, X: Features, y: Array, given: Mapping[str, Sequence[Any]], progress: bool | None
 ) -> str:
     """Set the best parameters on `estimator`, and return a sentence about them."""
-    # Imported here because a prediction would wait for it.
-    from sklearn.model_selection import KFold, StratifiedKFold
-
     estimator.set_params(**{name: values[0] for name, values in given.items()})
     # A kernel among the candidates that has a gamma calls for its grid, wherever it is listed.
     kernels = given.get("kernel", [getattr(estimator, "kernel", None)])
-    grid = {**_default_grid(estimator, kernels, X, y), **{k: list(given[k]) for k in given}}
+    grid = _default_grid(estimator, kernels, X, y)
+    if "alpha" in given or getattr(estimator, "alpha", 1) != 1:
+        grid.pop("C", None)  # For logistic regression the two are one setting.
+    grid |= {name: list(values) for name, values in given.items()}
     grid = {name: values for name, values in grid.items() if len(values) > 1}
     if not grid:
         raise ValueError("There is nothing to tune: no parameter has more than one value to try.")
@@ -135,8 +136,6 @@ def _plain_search(
     y: Array,
     progress: bool | None,
 ) -> Any:
-    from sklearn.model_selection import GridSearchCV
-
     n_fits = N_FOLDS * math.prod(map(len, grid.values()))
     with progress_bar(progress, n_fits, "tuning", "fit") as advance:
 

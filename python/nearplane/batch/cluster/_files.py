@@ -16,7 +16,7 @@ from nearplane.batch._report import PredictionReport
 
 def run_on_cluster(
     job: PredictionJob, files: dict[Path, Path], scheduler: Any
-) -> Generator[PredictionReport, None, None]:
+) -> Generator[PredictionReport]:
     """Run `job` from each source to its destination. A task that is lost is simply run again."""
     connected = isinstance(scheduler, Client)
     with nullcontext(scheduler) if connected else Client(scheduler, set_as_default=False) as client:

@@ -62,7 +62,7 @@ class ShardedNeighbors:
         search = NearestNeighbors(**{name: getattr(estimator, name) for name in settings})
         first_rows = np.cumsum([0, *data.sizes[:-1]]).tolist()
         build = dask.delayed(partial(_build_shard, search))
-        self._shards = dask.persist(*map(build, data.parts, first_rows))
+        self._shards = dask.persist(*map(build, data.parts, first_rows, strict=True))
         # Waits, so that a bad row fails the fit and not the first query.
         dask.compute(*map(dask.delayed(len), self._shards))
 

@@ -36,7 +36,7 @@ class TrainingSet:
     @classmethod
     def of(
         cls, X: DataLike, y: DataLike, sample_weight: DataLike, has_classes: bool
-    ) -> "TrainingSet":
+    ) -> TrainingSet:
         X = whole_rows(X)
         columns = blocks_of(X), blocks_beside(X, y, "y"), blocks_beside(X, sample_weight, "weights")
         blocks = list(zip(*columns, strict=True))

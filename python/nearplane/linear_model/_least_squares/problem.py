@@ -32,7 +32,7 @@ class Problem:
         """The rows that have any weight."""
         return len(self.Y) if self.weights is None else int(np.count_nonzero(self.weights))
 
-    def for_targets(self, targets: Indices) -> "Problem":
+    def for_targets(self, targets: Indices) -> Problem:
         return replace(self, Y=self.Y.take(targets, axis=1))
 
 
@@ -60,7 +60,7 @@ class GramSums:
     total_weight: float
     error: float  # A bound on the norm of the rounding errors, once the columns have norm one.
 
-    def for_targets(self, targets: Indices) -> "GramSums":
+    def for_targets(self, targets: Indices) -> GramSums:
         width = self.products.shape[1]
         chosen = np.concatenate([np.arange(width), width + targets])
         names = ("products", "squares", "shift", "offset")

@@ -68,7 +68,7 @@ class LeastSquaresState(Persistent):
         return self.shift + self.offset
 
     @staticmethod
-    def from_rows(X: DataLike, y: DataLike, sample_weight: DataLike = None) -> "LeastSquaresState":
+    def from_rows(X: DataLike, y: DataLike, sample_weight: DataLike = None) -> LeastSquaresState:
         """Summarise a chunk.
 
         Parameters
@@ -84,7 +84,7 @@ class LeastSquaresState(Persistent):
             state = summarise(Problem(X, y.reshape(len(y), -1), weights, True, thread_count()))
         return replace(state, flat_target=y.ndim == 1)
 
-    def merge(self, other: "LeastSquaresState") -> "LeastSquaresState":
+    def merge(self, other: LeastSquaresState) -> LeastSquaresState:
         """Return the state of the rows of both."""
         shapes = [(state.n_features, len(state.residual_norms)) for state in (self, other)]
         if shapes[0] != shapes[1]:
@@ -95,7 +95,7 @@ class LeastSquaresState(Persistent):
         with single_threaded_blas():
             return _merge(self, other)
 
-    def mapped(self, A: DataLike, B: DataLike = None) -> "LeastSquaresState":
+    def mapped(self, A: DataLike, B: DataLike = None) -> LeastSquaresState:
         """Return the state of the rows `X @ A` and `y @ B`; None leaves the targets as they are.
 
         This selects, rescales or adds columns after the rows have gone by. A target that mixes

@@ -111,7 +111,7 @@ class ConjugateSteps(DampedSteps):
         return Cholesky(add_penalty(block, self._penalty, 1))
 
     def _solve_blocks(self, residual: Doubles) -> Doubles:
-        result = np.array(list(map(Cholesky.solve, self._blocks, residual.T)))
+        result = np.array(list(map(Cholesky.solve, self._blocks, residual.T, strict=True)))
         if self._loss.softmax:
             result -= result.sum(axis=0) / len(result)
         return result.T.copy()

@@ -36,14 +36,14 @@ class Design:
         self.row_size = X.size / X.shape[0] + 1
 
     @classmethod
-    def of(cls, X: Features, fit_intercept: bool, threads: int) -> "Design":
-        """Take an `X` that may hold a NaN. If it is tall, its first pass will find that for free."""
+    def of(cls, X: Features, fit_intercept: bool, threads: int) -> Design:
+        """Take an `X` that may hold a NaN. If it is tall, its first pass finds that for free."""
         later = isinstance(X, np.ndarray) and X.size > _CACHED_VALUES and len(X) > 30 * X.shape[1]
         if not later:
             require_finite(X, "X", threads)
         return cls(X, typical_row(X, fit_intercept), threads, checked=not later)
 
-    def check_values(self, sums: Doubles | None = None) -> None:
+    def check_values(self, sums: Doubles | float | None = None) -> None:
         """Refuse a NaN or an infinity in X. Finite `sums` of all its values prove there is none."""
         if not self._checked and (sums is None or not np.isfinite(sums).all()):
             require_finite(self.X, "X", self.threads)
@@ -74,7 +74,7 @@ class Design:
         typical = probe[len(probe) // 2] or norms.mean() or 1.0
         return norms, float(typical) / 8 * fit_intercept
 
-    def subset(self, rows: Indices) -> "Design":
+    def subset(self, rows: Indices) -> Design:
         part = self.X.take(rows, axis=0) if self.dense else self.X[rows]
         return Design(part, self.shift, self.threads, self._checked)
 
