@@ -145,7 +145,7 @@ def test_classification_measures_match_scikit_learn(small_blocks):
     assert result["rows"] == 79
     assert result["accuracy"] == pytest.approx(metrics.accuracy_score(*pair))
     assert result["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(*pair))
-    expected = metrics.precision_recall_fscore_support(*pair, labels=list("abc"))
+    expected = metrics.precision_recall_fscore_support(*pair, labels=list("abc"), average=None)
     for name, values in zip(["precision", "recall", "f1", "rows"], expected, strict=True):
         assert [result["classes"][label][name] for label in "abc"] == pytest.approx(values)
     confusion = [list(row.values()) for row in result["confusion"].values()]

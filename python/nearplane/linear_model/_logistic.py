@@ -329,9 +329,8 @@ class LogisticRegression(LinearClassifier):
             )
         elif not result.converged:
             message = (
-                f"LogisticRegression with solver={self.solver} failed to converge after "
-                f"{result.n_iter} iteration(s). Increase the number of iterations (max_iter), "
-                "raise tol or lower C."
+                f"LogisticRegression failed to converge after {result.n_iter} iteration(s). "
+                "Increase the number of iterations (max_iter), raise tol or lower C."
             )
         else:
             return
