@@ -10,7 +10,7 @@ namespace nearplane {
 namespace {
 
 // Up to this many sums, each thread keeps a copy of its own in its cache and takes whole rows.
-// Beyond it, threads share one copy and take strips of columns.
+// Beyond it, threads share one copy and take blocks of it.
 constexpr Index kMaxPrivateSums = 400 * 400;
 constexpr Index kChunkProducts = 1 << 18;
 constexpr Index kMaxChunks = 256;
@@ -35,8 +35,8 @@ class DenseGram {
         X_(X),
         count_(options.subset.empty() ? X.rows : std::ssize(options.subset)),
         width_(X.cols + 1 + options.targets.cols),
-        shape_{nullptr, round_up(width_, Panel::kGroup), round_up(X.cols + 1, Panel::kGroup)},
-        size_(shape_.size() + round_up(options.targets.cols, Panel::kGroup)),
+        shape_{nullptr, round_up(width_, Panel::kPadding), round_up(X.cols + 1, Panel::kPadding)},
+        size_(shape_.size() + round_up(options.targets.cols, Panel::kPadding)),
         shift_(shape_.rows, 0.0),
         terms_{options.targets, options.weights, options.subset, shift_.data()},
         total_(size_, 0.0) {
@@ -45,7 +45,7 @@ class DenseGram {
   }
 
   void compute(const GramSums& sums) {
-    shape_.size() <= kMaxPrivateSums ? sum_by_chunks() : sum_by_strips();
+    shape_.size() <= kMaxPrivateSums ? sum_by_chunks() : sum_by_blocks();
     for (Index i = 0; i < width_; ++i) {
       std::copy_n(products(total_.data()).row(i), sums.products.cols, sums.products.row(i));
     }
@@ -88,14 +88,21 @@ class DenseGram {
       const DenseView next = terms_.subset.empty()
                                  ? X_.slice(stop, std::min(end, stop + Panel::kMaxRows))
                                  : DenseView{};
-      kernels_.add_products(panel, 0, X_.cols + 1, next, products(sums));
+      kernels_.add_products(panel, {0, width_, 0, X_.cols + 1}, next, products(sums));
     }
   }
 
-  void sum_by_strips() {
+  void sum_by_blocks() {
     const Index panel_size = Panel::doubles_for(width_), n_targets = terms_.targets.cols;
     Buffer<double> memory(kSharedPanels * panel_size, 0.0);
     Buffer<double> panel_squares(kSharedPanels * n_targets, 0.0);
+    std::vector<SumsBlock> blocks;
+    for (Index top = 0; top < width_; top += Panel::kBlock) {
+      for (Index left = 0; left <= std::min(top, X_.cols); left += Panel::kBlock) {
+        blocks.push_back({top, std::min(top + Panel::kBlock, width_), left,
+                          std::min(left + Panel::kBlock, X_.cols + 1)});
+      }
+    }
     for (Index first = 0; first < count_; first += kSharedPanels * Panel::kMaxRows) {
       const Index n_panels = std::min(kSharedPanels, ceil_div(count_ - first, Panel::kMaxRows));
       const auto begin = [&](Index p) { return first + p * Panel::kMaxRows; };
@@ -105,9 +112,9 @@ class DenseGram {
       context_.parallel_for(n_panels, [&](Index p, int) {
         kernels_.pack(X_, terms_, begin(p), panel(p), panel_squares.data() + p * n_targets);
       });
-      context_.parallel_blocks(X_.cols + 1, Panel::kStrip, [&](Index from, Index to, int) {
+      context_.parallel_for(std::ssize(blocks), [&](Index index, int) {
         for (Index p = 0; p < n_panels; ++p) {
-          kernels_.add_products(panel(p), from, to, {}, products(total_.data()));
+          kernels_.add_products(panel(p), blocks[index], {}, products(total_.data()));
         }
       });
     }

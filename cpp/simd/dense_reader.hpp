@@ -12,7 +12,7 @@ using Doubles = Batch<double>;
 inline constexpr Index kDoubles = kLanes<double>;
 inline constexpr Index kCacheLine = 64;
 
-// Fetches a block into the cache one line a step, so that a loop that is busy with arithmetic
+// Fetches a block into the cache a few lines a step, so that a loop that is busy with arithmetic
 // can hide the wait for the block after its own.
 class Lookahead {
  public:
@@ -26,10 +26,12 @@ class Lookahead {
     run_ = block.data;
   }
 
+  template <Index kLines = 1>
   [[gnu::always_inline]] void step() {
     if (runs_ == 0) return;
-    __builtin_prefetch(run_ + offset_, 0, 2);
-    offset_ += kCacheLine;
+#pragma GCC unroll 4
+    for (Index k = 0; k < kLines; ++k) __builtin_prefetch(run_ + offset_ + k * kCacheLine, 0, 2);
+    offset_ += kLines * kCacheLine;
     if (offset_ < run_bytes_) return;
     offset_ = 0;
     if (--runs_ > 0) run_ += stride_bytes_;
@@ -66,6 +68,7 @@ template <class T, class Visit>
   for (Index i = 0; i < X.rows; ++i) {
     const T* row = data + i * X.row_stride;
     Index j = 0;
+#pragma GCC unroll 2
     for (; j + kDoubles <= X.cols; j += kDoubles) visit(i, j, load_as_double(row + j));
     if (j < X.cols) visit(i, j, load_first_as_double(row + j, X.cols - j));
   }
@@ -74,12 +77,12 @@ template <class T, class Visit>
 // The whole vectors of rows of a matrix whose columns are contiguous, then the rest.
 template <class T, class Visit>
 [[gnu::always_inline]] inline void read_by_columns(const T* data, const DenseView X, Visit& visit) {
-  for (Index j = 0; j < X.cols; j += kDoubles) {
+  const auto read_strip = [&](Index j, Index width) __attribute__((always_inline)) {
     const auto read_square = [&](Index i, Index height, auto read) __attribute__((always_inline)) {
       Doubles square[kDoubles];
 #pragma GCC unroll 8
       for (Index c = 0; c < kDoubles; ++c) {
-        square[c] = j + c < X.cols ? read(data + (j + c) * X.col_stride + i) : Doubles(0.0);
+        square[c] = c < width ? read(data + (j + c) * X.col_stride + i) : Doubles(0.0);
       }
       transpose(square);
 #pragma GCC unroll 8
@@ -94,7 +97,10 @@ template <class T, class Visit>
     if (const Index rest = X.rows - i; rest > 0) {
       read_square(i, rest, [rest](const T* from) { return load_first_as_double(from, rest); });
     }
-  }
+  };
+  Index j = 0;
+  for (; j + kDoubles <= X.cols; j += kDoubles) read_strip(j, kDoubles);
+  if (j < X.cols) read_strip(j, X.cols - j);
 }
 
 template <class T, class Visit>

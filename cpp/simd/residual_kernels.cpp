@@ -9,6 +9,8 @@ namespace {
 constexpr Index kBlockRows = ResidualTask::kBlockRows;
 // Independent sums in flight, enough to hide the latency of a two-sum.
 constexpr Index kVectors = 4;
+// A tile takes two steps for each feature, in which it must fetch as much as it reads.
+constexpr Index kStepLines = ceil_div(kVectors * kDoubles * Index{sizeof(double)}, 2 * kCacheLine);
 
 template <class V>
 [[gnu::always_inline]] inline void add_product(Extended<V>& sum, V x, const Extended<V>& factor) {
@@ -58,8 +60,7 @@ void add_tile(const double* columns, const double* targets, const double* weight
   }
   Lookahead ahead = lookahead;
   for (Index j = 0; j < width; ++j) {
-    ahead.step();
-    ahead.step();
+    ahead.step<kStepLines>();
     const Extended<Doubles> factor{-high[j], -low[j]};
 #pragma GCC unroll 4
     for (Index v = 0; v < kVectors; ++v) add_product(residuals[v], feature(j, v), factor);
@@ -72,8 +73,7 @@ void add_tile(const double* columns, const double* targets, const double* weight
   accumulate(sums[width + 1],
              [&](auto& sum, Index v) { sum.high += weighted[v].high * residuals[v].high; });
   for (Index j = 0; j < width; ++j) {
-    ahead.step();
-    ahead.step();
+    ahead.step<kStepLines>();
     accumulate(sums[j], [&](auto& sum, Index v) { add_product(sum, feature(j, v), weighted[v]); });
   }
   lookahead = ahead;
@@ -82,21 +82,28 @@ void add_tile(const double* columns, const double* targets, const double* weight
 // Lanes run along the rows, which spares every row an extended sum across lanes.
 void add_dense_rows(const DenseView& X, const ResidualProblem& problem, const ResidualTask& task) {
   double* const columns = task.scratch;
+  double ones[kBlockRows], padded[kBlockRows], gathered[kBlockRows] = {};
+  std::fill_n(ones, kBlockRows, 1.0);
   for (Index first = task.begin; first < task.end; first += kBlockRows) {
     const Index stop = std::min(task.end, first + kBlockRows), count = stop - first;
-    if (count < kBlockRows) std::fill_n(columns, X.cols * kBlockRows, 0.0);
+    const double* weights = problem.weights.empty() ? ones : &problem.weights[first];
+    if (count < kBlockRows) {
+      std::fill_n(columns, X.cols * kBlockRows, 0.0);
+      std::fill(std::copy_n(weights, count, padded), std::end(padded), 0.0);
+      weights = padded;
+    }
     read_vectors(X.slice(first, stop).transposed(), [=](Index j, Index i, Doubles values) {
       values.store_aligned(columns + j * kBlockRows + i);
     });
-    double weights[kBlockRows] = {}, targets[kBlockRows] = {};
-    for (Index i = 0; i < count; ++i) {
-      weights[i] = problem.weights.empty() ? 1.0 : problem.weights[first + i];
-    }
     const Index later = std::min(X.rows, stop + kBlockRows);
     Lookahead ahead(X.slice(later, std::min(X.rows, later + kBlockRows)));
     for (Index c = 0; c < task.sums.rows; ++c) {
       const Index output = task.first_output + c;
-      for (Index i = 0; i < count; ++i) targets[i] = target(problem, first + i, output);
+      const bool in_place = output == 0 && problem.targets.cols == 1 && count == kBlockRows;
+      for (Index i = 0; i < count && !in_place; ++i) {
+        gathered[i] = target(problem, first + i, output);
+      }
+      const double* targets = in_place ? problem.targets.row(first) : gathered;
       for (Index i = 0; i < count; i += kVectors * kDoubles) {
         add_tile(columns + i, targets + i, weights + i, problem.high.row(output),
                  problem.low.row(output), X.cols, ahead, task.sums.row(c));
