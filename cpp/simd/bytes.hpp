@@ -22,11 +22,10 @@ using Register = Batch<std::int32_t>::register_type;
 [[gnu::always_inline]] inline Batch<std::int32_t> as_batch(Words words) { return Register(words); }
 
 // add_products(sums, u, s) adds the four products (u - kByteBias) * s to each lane, for unsigned
-// bytes u and signed bytes s. It needs |s| <= 128 >> kSignedShift.
+// bytes u and signed bytes s.
 #if defined(__AVX512F__)
 
 inline constexpr int kByteBias = 0;
-inline constexpr int kSignedShift = 0;
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   return Words(_mm512_dpbusd_epi32(Register(sums), Register(u), Register(s)));
@@ -35,18 +34,28 @@ inline constexpr int kSignedShift = 0;
 #elif defined(__AVX2__)
 
 inline constexpr int kByteBias = 0;
-// pmaddubsw saturates a sum of two products at 32767.
-inline constexpr int kSignedShift = 1;
+using Halves [[gnu::vector_size(sizeof(Words))]] = std::uint16_t;
+
+// Adds two products to each 16-bit half of a lane, which wraps round. The two together saturate,
+// so this needs |s| <= 64.
+[[gnu::always_inline]] inline Halves add_pairs(Halves sums, Words u, Words s) {
+  sums += Halves(_mm256_maddubs_epi16(Register(u), Register(s)));
+  asm("" : "+x"(sums));  // Or GCC regroups an unrolled sum, and spills its terms.
+  return sums;
+}
+
+// Adds both signed halves of each lane, times a small factor.
+[[gnu::always_inline]] inline Words add_halves(Words sums, Halves halves, std::int32_t factor) {
+  return sums + Words(_mm256_madd_epi16(Register(halves), _mm256_set1_epi32(factor * 0x10001)));
+}
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
-  const Register pairs = _mm256_maddubs_epi16(Register(u), Register(s));
-  return sums + Words(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  return add_halves(sums, add_pairs(Halves{}, u, s), 1);
 }
 
 #elif defined(__x86_64__)
 
 inline constexpr int kByteBias = 0;
-inline constexpr int kSignedShift = 0;
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   const Register even =
@@ -60,7 +69,6 @@ inline constexpr int kSignedShift = 0;
 
 // NEON multiplies only bytes of the same signedness.
 inline constexpr int kByteBias = 128;
-inline constexpr int kSignedShift = 0;
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   const int8x16_t a = veorq_s8(int8x16_t(u), vdupq_n_s8(-128));
@@ -88,8 +96,13 @@ inline constexpr int kSignedShift = 0;
 [[gnu::always_inline]] inline Words differing_bits(Words a, Words b) {
 #if defined(__AVX2__)
   // Each operand is split by itself, so that a tile splits it once for all its pairs.
-  const auto low = Register((a ^ b) & 0x0f0f0f0f);
-  const auto high = Register(((a >> 4) ^ (b >> 4)) & 0x0f0f0f0f);
+  const auto nibbles = [](Words words) {
+    words &= 0x0f0f0f0f;
+    asm("" : "+v"(words));  // Or GCC masks each pair instead.
+    return words;
+  };
+  const auto low = Register(nibbles(a) ^ nibbles(b));
+  const auto high = Register(nibbles(a >> 4) ^ nibbles(b >> 4));
   const __m128i nibble_counts = _mm_set_epi32(0x04030302, 0x03020201, 0x03020201, 0x02010100);
 #endif
 #if defined(__AVX512F__)

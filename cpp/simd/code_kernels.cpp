@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <cstring>
 #include <limits>
+#include <type_traits>
 
 #include "simd/bytes.hpp"
 #include "simd/target.hpp"
@@ -12,26 +15,88 @@ namespace {
 
 constexpr Index kWordLanes = kLanes<std::int32_t>;
 // A tile of sums takes as many registers as the operands leave free.
-constexpr Index kTileBatches = kWordLanes == 8 ? 2 : 4;
-constexpr Index kGroupSize = kWordLanes == 16 ? 6 : kWordLanes == 8 || kRegisters == 32 ? 4 : 2;
+constexpr Index kTileBatches = 4;
+constexpr Index kGroupSize = kWordLanes == 16 ? 6 : kRegisters == 32 ? 4 : 2;
 
-struct Products {
-  static Words start(const CodePanels& panels, Index row) {
-    return -(load_words(panels.squared_norms + row) >> (kSignedShift + 1));
-  }
-  static Words add(Words sums, Words rows, Words query) { return add_products(sums, rows, query); }
+// A likeness adds each word to a partial sum, and closes that into the whole after kRun words.
+// With no runs, the partial sum is the whole.
+struct NoRuns {
+  static constexpr Index kRun = 0;
 };
 
-struct BitMatches {
-  static Words start(const CodePanels&, Index) { return Words{}; }
-  static Words add(Words sums, Words rows, Words query) {
-    return subtract_bytes(sums, differing_bits(rows, query));
+#if defined(__AVX2__) && !defined(__AVX512F__)
+
+// Widening a sum takes a multiplication, as forming it does, so it is done once a run. Each half
+// of a lane starts at -128 times the sum of its query codes, which leaves it products with signed
+// rows. Those fit if the sizes of the codes add up to kMostInHalf at most.
+struct Products {
+  static constexpr Index kRun = kRunWords;
+  static constexpr int kBias = 128, kLeastDivisor = 2, kMostInHalf = 255;
+
+  static Halves open(const CodeQuery& query, Index run) {
+    return Halves(Words{} + query.run_starts[run]);
+  }
+  static Halves add(Halves sums, Words rows, Words query) { return add_pairs(sums, rows, query); }
+  static Words close(Words sums, Halves run, const CodeQuery& query) {
+    return add_halves(sums, run, query.divisor);
+  }
+
+  static int prepare(const std::int32_t* words, Index n_words, int divisor, std::int32_t* starts) {
+    int largest = 0;
+    for (Index first = 0; first < n_words; first += kRun) {
+      std::int8_t codes[4 * kRun] = {};
+      first + kRun <= n_words ? std::memcpy(codes, words + first, sizeof codes)
+                              : std::memcpy(codes, words + first, 4 * (n_words - first));
+      int sums[2] = {}, sizes[2] = {};
+#pragma GCC unroll 24
+      for (Index i = 0; i < 4 * kRun; ++i) {
+        sums[i / 2 % 2] += codes[i];
+        sizes[i / 2 % 2] += std::abs(codes[i]);
+      }
+      const std::uint16_t halves[] = {std::uint16_t(-128 * sums[0]), std::uint16_t(-128 * sums[1])};
+      starts[first / kRun] = std::bit_cast<std::int32_t>(halves);
+      largest = std::max({largest, sizes[0], sizes[1]});
+    }
+    if (largest <= kMostInHalf) return divisor;
+    // Eight always suffices. Unlike five to seven, it keeps a background of blank pixels exact.
+    const int needed = ceil_div(largest * divisor, kMostInHalf);
+    return needed <= 4 ? needed : 8;
+  }
+};
+static_assert(2 * Products::kRun * 128 / 8 <= Products::kMostInHalf);
+
+#else
+
+struct Products : NoRuns {
+  static constexpr int kBias = kByteBias, kLeastDivisor = 1;
+
+  static Words add(Words sums, Words rows, Words query) { return add_products(sums, rows, query); }
+  static int prepare(const std::int32_t*, Index, int divisor, std::int32_t*) { return divisor; }
+};
+
+#endif
+
+// Counts are kept in bytes for as long as they stay below 128.
+struct ByteCounts {
+  static Words open(const CodeQuery&, Index) { return Words{}; }
+  static Words close(Words sums, Words run, const CodeQuery&) { return subtract_bytes(sums, run); }
+};
+
+struct BitMatches : ByteCounts {
+  static constexpr Index kRun = 15;
+  static Words add(Words run, Words rows, Words query) { return run + differing_bits(rows, query); }
+};
+
+struct ByteMatches : ByteCounts {
+  static constexpr Index kRun = 127;
+  static Words add(Words run, Words rows, Words query) {
+    return run + differing_bytes(rows, query);
   }
 };
 
 #if defined(__AVX512F__)
 // The first processors with VNNI lack this instruction, so the compiler may not use it freely.
-struct CountedBitMatches : BitMatches {
+struct CountedBitMatches : NoRuns {
   static bool is_supported() { return __builtin_cpu_supports("avx512vpopcntdq"); }
   static Words add(Words sums, Words rows, Words query) {
     Words counts = rows ^ query;
@@ -40,13 +105,6 @@ struct CountedBitMatches : BitMatches {
   }
 };
 #endif
-
-struct ByteMatches {
-  static Words start(const CodePanels&, Index) { return Words{}; }
-  static Words add(Words sums, Words rows, Words query) {
-    return subtract_bytes(sums, differing_bytes(rows, query));
-  }
-};
 
 [[gnu::always_inline]] inline void store_tile(const Words (&sums)[kTileBatches], std::int32_t* to) {
   for (Index b = 0; b < kTileBatches; ++b) as_batch(sums[b]).store_unaligned(to + b * kWordLanes);
@@ -76,19 +134,14 @@ struct ByteMatches {
 
 template <class Likeness, Index kQueries>
 [[gnu::flatten]] void compare_group(const CodePanels panels, CodeQuery* queries) {
+  constexpr Index kRun = Likeness::kRun;
   const Index panel_size = panels.n_words * kPanelRows;
-  const std::int32_t* query_words[kQueries];
-  for (Index q = 0; q < kQueries; ++q) query_words[q] = queries[q].words;
+  CodeQuery own[kQueries];  // Listing hits cannot change this copy, so it need not be read again.
+  std::copy_n(queries, kQueries, own);
 
   for (Index first = 0; first < panels.n_rows; first += kTileBatches * kWordLanes) {
     const std::int32_t* tile = panels.words + first * panels.n_words;
-    Words sums[kQueries][kTileBatches];
-    for (Index b = 0; b < kTileBatches; ++b) {
-      const Words start = Likeness::start(panels, first + b * kWordLanes);
-      for (Index q = 0; q < kQueries; ++q) sums[q][b] = start;
-    }
-    Index word = 0;
-    do {
+    const auto add_word = [&](auto& partial, Index word) {
       Words rows[kTileBatches];
       for (Index b = 0; b < kTileBatches; ++b) {
         const Index row = b * kWordLanes;
@@ -97,12 +150,53 @@ template <class Likeness, Index kQueries>
       }
 #pragma GCC unroll 8
       for (Index q = 0; q < kQueries; ++q) {
-        const Words query = Words{} + query_words[q][word];
+        const Words query = Words{} + own[q].words[word];
         for (Index b = 0; b < kTileBatches; ++b) {
-          sums[q][b] = Likeness::add(sums[q][b], rows[b], query);
+          partial[q][b] = Likeness::add(partial[q][b], rows[b], query);
         }
       }
-    } while (++word < panels.n_words);
+    };
+    Words sums[kQueries][kTileBatches];
+    for (Index b = 0; b < kTileBatches; ++b) {
+      Words start{};
+      if constexpr (std::is_same_v<Likeness, Products>) {
+        start -= load_words(panels.squared_norms + first + b * kWordLanes) >> 1;
+      }
+      for (Index q = 0; q < kQueries; ++q) sums[q][b] = start;
+    }
+    Index word = 0;
+    if constexpr (kRun == 0) {
+      do add_word(sums, word);
+      while (++word < panels.n_words);
+    } else {
+      Index run = 0;
+      const auto add_run = [&](const auto& add_words) {
+        decltype(Likeness::open(*own, run)) partial[kQueries][kTileBatches];
+#pragma GCC unroll 8
+        for (Index q = 0; q < kQueries; ++q) {
+          for (auto& sum : partial[q]) sum = Likeness::open(own[q], run);
+        }
+        add_words(partial);
+#pragma GCC unroll 8
+        for (Index q = 0; q < kQueries; ++q) {
+          for (Index b = 0; b < kTileBatches; ++b) {
+            sums[q][b] = Likeness::close(sums[q][b], partial[q][b], own[q]);
+          }
+        }
+      };
+      for (; word + kRun <= panels.n_words; word += kRun, ++run) {
+        add_run([&](auto& partial) {
+#pragma GCC unroll 6
+          for (Index i = 0; i < kRun; ++i) add_word(partial, word + i);
+        });
+      }
+      if (word < panels.n_words) {
+        add_run([&](auto& partial) {
+          do add_word(partial, word);
+          while (++word < panels.n_words);
+        });
+      }
+    }
     if (queries[0].likeness == nullptr) {
 #pragma GCC unroll 8
       for (Index q = 0; q < kQueries; ++q) list_tile_hits(sums[q], first, queries[q]);
@@ -173,8 +267,9 @@ std::int32_t reached_by(const CodeQuery& query, Index n_rows, Index k, std::int3
 }
 
 constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
-                                   .query_shift = kSignedShift,
-                                   .row_bias = kByteBias,
+                                   .least_divisor = Products::kLeastDivisor,
+                                   .prepare_runs = Products::prepare,
+                                   .row_bias = Products::kBias,
                                    .products = compare<Products>,
                                    .bit_matches = compare_bits,
                                    .byte_matches = compare<ByteMatches>,

@@ -23,8 +23,14 @@ struct CodeHit {
   std::int32_t row;  // Counted from the first row compared.
 };
 
+// Where products of bytes are summed in 16 bits, this many words are summed before widening.
+inline constexpr Index kRunWords = 6;
+
 struct CodeQuery {
   const std::int32_t* words;
+  // For `products` only: what the codes were divided by, and what `prepare_runs` wrote.
+  std::int32_t divisor;
+  const std::int32_t* run_starts;
   std::int32_t least_likeness;
   CodeHit* hits;  // Needs room for every row compared, rounded up to kTileRows.
   Index n_hits;
@@ -45,10 +51,14 @@ using CompareCodes = void (*)(const CodePanels& panels, CodeQuery* queries, Inde
 struct CodeKernels {
   // How many queries a comparison handles at full speed.
   Index group_size;
-  // Queries for `products` must be rounded with this shift.
-  int query_shift;
+  // A query for `products` is first rounded with this divisor.
+  int least_divisor;
+  // Writes a word for each run of such a query. Returns `divisor`, or if sums could then overflow,
+  // a larger one with which to round and prepare the query again.
+  int (*prepare_runs)(const std::int32_t* words, Index n_words, int divisor,
+                      std::int32_t* run_starts);
   int row_bias;
-  // Likeness is (row - row_bias) . query - (squared_norm >> (query_shift + 1)).
+  // Likeness is (row - row_bias) . query * divisor - (squared_norm >> 1).
   CompareCodes products;
   // Likeness is minus the number of bits, or of bytes, that differ.
   CompareCodes bit_matches;

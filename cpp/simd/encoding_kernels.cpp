@@ -41,9 +41,9 @@ template <class T, class Byte, class CodeOf>
 }
 
 template <class T>
-[[gnu::flatten]] Rounding round_to_grid(const T* row, double scale, const Grid& grid, int shift,
+[[gnu::flatten]] Rounding round_to_grid(const T* row, double scale, const Grid& grid, int divisor,
                                         std::int8_t* codes) {
-  const double inverse_step = 1 / grid.step, divisor = 1 << shift, factor = 1 / divisor;
+  const double inverse_step = 1 / grid.step, factor = 1.0 / divisor;
   Doubles sum(0), sum_of_squares(0), squared_error(0);
   write_codes(row, grid, codes, [&](Doubles value, Doubles origin, Doubles present) {
     const Doubles position = clip((value * scale - origin) * inverse_step, 255);
@@ -54,7 +54,7 @@ template <class T>
     squared_error += error * error;
     return code;
   });
-  return {xsimd::reduce_add(sum), xsimd::reduce_add(sum_of_squares),
+  return {xsimd::reduce_add(sum) * divisor, xsimd::reduce_add(sum_of_squares) * divisor * divisor,
           xsimd::reduce_add(squared_error) * divisor * divisor};
 }
 

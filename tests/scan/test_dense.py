@@ -216,3 +216,14 @@ def test_ctrl_c_stops_a_search(backend):
     index = build_scan(X, Metric("minkowski", 2.5), 2)
     nearest(index, X[:1], 1)
     assert_interruptible(lambda: nearest(index, X, 5))
+
+
+@pytest.mark.parametrize("width", [23, 24, 25, 100, 509, 2000])
+def test_codes_at_the_ends_of_their_range_overflow_no_sum(isa, width):
+    # Each query lies at its own distance from the grid's centre, so each needs its own rounding.
+    rng = np.random.default_rng(width)
+    signs = np.vstack([np.ones(width), -np.ones(width), rng.choice([-1, 1], (300, width))])
+    Q = np.vstack([signs[:4] * reach for reach in np.linspace(0.2, 1.1, 19)])
+    assert_exact(build_scan(signs, EUCLIDEAN, 1), signs, Q, ks=(1, 5))
+    for X in (signs, signs * rng.integers(1, 3, signs.shape)):
+        assert_exact(build_scan(X, HAMMING, 1), X, -X[:6], ks=(3, len(X)))

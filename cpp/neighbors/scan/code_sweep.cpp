@@ -26,8 +26,9 @@ class CodeSweep final : public Sweep {
         n_words_(words_in_row(codes_.coding, queries.cols)),
         chunk_rows_(std::clamp(round_up(kChunkBytes / (4 * n_words_), kTileRows), kTileRows,
                                kMostChunkRows)),
-        score_step_(is_exact() ? 1 : 2 << kernels_.query_shift),
+        score_step_(is_exact() ? 1 : 2),
         words_(block_size * n_words_),
+        run_starts_(block_size * n_runs()),
         encoded_(block_size),
         group_(std::min(block_size, kernels_.group_size)),
         hits_(group_.size() * hits_stride()),
@@ -39,14 +40,20 @@ class CodeSweep final : public Sweep {
   Index chunk_rows() const override { return chunk_rows_; }
 
   bool admit(const Query& query) override {
-    const int shift = kernels_.query_shift;
-    const auto code = encoder_.encode(rows_, query.row, query.scale, shift, words_of(query));
-    if (!code) return false;
+    int divisor = 0;
+    std::optional<RowCode> code;
+    for (int needed = kernels_.least_divisor; needed != divisor;) {
+      divisor = needed;
+      code = encoder_.encode(rows_, query.row, query.scale, divisor, words_of(query));
+      if (!code) return false;
+      if (is_exact()) break;
+      needed = kernels_.prepare_runs(words_of(query), n_words_, divisor, run_starts_of(query));
+    }
     // With this offset a score is the squared distance between the codes, less up to
     // score_step_ - 1.
-    const double offset = std::ldexp(code->rounding.sum_of_squares, 2 * shift) +
+    const double offset = code->rounding.sum_of_squares +
                           score_step_ * (128 - kernels_.row_bias) * code->rounding.sum;
-    encoded_[query.slot] = {offset, codes_.error + code->error, false};
+    encoded_[query.slot] = {offset, codes_.error + code->error, divisor, false};
     return true;
   }
 
@@ -63,7 +70,7 @@ class CodeSweep final : public Sweep {
     // Rounding errors are nearly orthogonal to the difference of two rows, so they seldom
     // shorten it by more than this, in any number of dimensions.
     const double errors = encoded_[query.slot].errors;
-    const double shortening = std::min(errors, 0.5 + score_step_ / 4);
+    const double shortening = std::min(errors, 0.5 + encoded_[query.slot].divisor);
     const double reach = std::sqrt(kth_score + score_step_) + shortening + errors;
     return reach * reach;
   }
@@ -81,7 +88,8 @@ class CodeSweep final : public Sweep {
   struct Encoded {
     double offset;  // A score is offset - score_step_ * likeness.
     double errors;  // The query's and any row's together, in grid steps.
-    bool flooded;   // Whether its limit lagged far behind in the last chunk, as on sorted rows.
+    int divisor;
+    bool flooded;  // Whether its limit lagged far behind in the last chunk, as on sorted rows.
   };
 
   void scan_group(Queries queries, Index begin, Index end) {
@@ -91,7 +99,13 @@ class CodeSweep final : public Sweep {
     });
     for (Index i = 0; i < std::ssize(queries); ++i) {
       const Index room = i * hits_stride();
-      group_[i] = {words_of(*queries[i]), least_likeness(*queries[i]), &hits_[room], 0,
+      const Query& query = *queries[i];
+      group_[i] = {words_of(query),
+                   encoded_[query.slot].divisor,
+                   run_starts_of(query),
+                   least_likeness(query),
+                   &hits_[room],
+                   0,
                    seeding ? &likeness_[room] : nullptr};
     }
     const CodePanels panels{codes_.words + first * n_words_, codes_.squared_norms + first, n_words_,
@@ -130,6 +144,8 @@ class CodeSweep final : public Sweep {
 
   Index hits_stride() const { return chunk_rows_ + kTileRows; }
   std::int32_t* words_of(const Query& query) { return &words_[query.slot * n_words_]; }
+  Index n_runs() const { return ceil_div(n_words_, kRunWords); }
+  std::int32_t* run_starts_of(const Query& query) { return &run_starts_[query.slot * n_runs()]; }
 
   CompareCodes comparison() const {
     if (codes_.coding == Coding::rounded) return kernels_.products;
@@ -152,7 +168,7 @@ class CodeSweep final : public Sweep {
   Index n_words_;
   Index chunk_rows_;
   double score_step_;
-  Buffer<std::int32_t> words_;
+  Buffer<std::int32_t> words_, run_starts_;
   Buffer<Encoded> encoded_;
   Buffer<CodeQuery> group_;
   Buffer<CodeHit> hits_;

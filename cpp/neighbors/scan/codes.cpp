@@ -30,13 +30,13 @@ Coding coding_named(std::string_view name) {
 Encoder::Encoder(Coding coding, const Grid& grid)
     : coding_(coding), grid_(grid), flags_(coding == Coding::bits ? round_up(grid.cols, 32) : 0) {}
 
-std::optional<RowCode> Encoder::encode(const DenseRows& rows, Index row, double scale, int shift,
+std::optional<RowCode> Encoder::encode(const DenseRows& rows, Index row, double scale, int divisor,
                                        std::int32_t* words) {
   words[words_in_row(coding_, grid_.cols) - 1] = 0;
   return rows.visit([&]<class T>(const Matrix<const T>& matrix) -> std::optional<RowCode> {
     const auto& kernels = simd::kernels<EncodingKernels<T>>();
     if (coding_ == Coding::rounded) {
-      const Rounding rounding = kernels.round_to_grid(matrix.row(row), scale, grid_, shift,
+      const Rounding rounding = kernels.round_to_grid(matrix.row(row), scale, grid_, divisor,
                                                       reinterpret_cast<std::int8_t*>(words));
       return RowCode{rounding, std::sqrt(rounding.squared_error) + kArithmeticError};
     }
@@ -68,7 +68,7 @@ std::optional<double> encode_rows(Context& context, const DenseRows& rows, const
     for (Index position = begin; position < end && exact; ++position) {
       // Padding repeats the last row, so that it is no likelier than others to be a hit.
       const Index row = list.row_at(std::min(position, list.size() - 1));
-      const auto code = encoder.encode(rows, row, list.scale(row), 0, code_words.data());
+      const auto code = encoder.encode(rows, row, list.scale(row), 1, code_words.data());
       if (!code) return exact.store(false);
       error = std::max(error, code->error);
       squared_norms[position] = static_cast<std::int32_t>(code->rounding.sum_of_squares);

@@ -52,8 +52,8 @@ class Encoder {
   Encoder(Coding coding, const Grid& grid);
 
   // Writes words_in_row words, or returns nothing if an exact coding cannot hold the row.
-  // Rounded codes are signed, and divided by 2^shift.
-  std::optional<RowCode> encode(const DenseRows& rows, Index row, double scale, int shift,
+  // Rounded codes are signed, and divided by `divisor`.
+  std::optional<RowCode> encode(const DenseRows& rows, Index row, double scale, int divisor,
                                 std::int32_t* words);
 
  private:

@@ -40,7 +40,7 @@ class _Prices(NamedTuple):
 
 _PRICES = {
     "avx512": _Prices(0.16, 0.004, 0.032, 0.22),
-    "avx2": _Prices(0.22, 0.012, 0.055, 0.26),
+    "avx2": _Prices(0.22, 0.01, 0.055, 0.26),
     "numba": _Prices(1.1, None, 0.1, 1.0, overhead=6),
 }
 _NARROW_VECTOR_PRICES = _Prices(0.4, 0.05, 0.15, 0.49)

@@ -34,7 +34,7 @@ def with_codes(table: Table, threads: int) -> Table:
         if table.metric == "hamming":
             grids = _exact_grids(_sample(table, rows, n_listed), rows)
         elif table.metric in ("euclidean", "cosine") and rows.shape[1] <= MAX_ROUNDED_COLUMNS:
-            grids = [_rounding_grid(_sample(table, rows, n_listed))]
+            grids = [_rounding_grid(_sample(table, rows, n_listed), table.metric != "cosine")]
     for grid in grids:
         usable = 1e-300 <= grid[2] <= 1e300 and np.isfinite(grid[1]).all()
         if usable and (encoded := get_backend().scan.encode(table, *grid, threads)):
@@ -62,7 +62,7 @@ def _sample(table: Table, rows: Floats, n_listed: int) -> Floats:
     return scaled_rows(rows, table.scales, chosen)
 
 
-def _rounding_grid(sample: Floats) -> Grid:
+def _rounding_grid(sample: Floats, may_share_range: bool) -> Grid:
     centre = np.sort(sample[:9], axis=0)[4]
     strays = np.abs(sample - centre).max(axis=1)
     usual = strays <= OUTLIER_FACTOR * np.sort(strays)[-len(strays) // 20]
@@ -77,5 +77,7 @@ def _rounding_grid(sample: Floats) -> Grid:
     # share one range however rarely they fill it, then get just that range.
     step = width / 255
     lowest = lows.min()
-    offsets = np.minimum((lows + highs - width) / 2, highs.max() - width) - lowest
-    return "rounded", lowest + np.rint(np.maximum(offsets, 0) / step) * step, step
+    origins = (lows + highs - width) / 2
+    if may_share_range:
+        origins = np.maximum(np.minimum(origins, highs.max() - width), lowest)
+    return "rounded", lowest + np.rint((origins - lowest) / step) * step, step
