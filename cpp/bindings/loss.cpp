@@ -4,6 +4,7 @@
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
 #include "linear/dual_descent.hpp"
+#include "linear/finite_newton.hpp"
 #include "linear/l1_descent.hpp"
 #include "linear/logistic_dual.hpp"
 #include "linear/loss_pass.hpp"
@@ -138,6 +139,13 @@ py::tuple bind_descend_l1(py::handle model, py::handle order, py::handle coef, d
   return py::make_tuple(summary.decrease, summary.converged);
 }
 
+template <class Summary, class T>
+py::array column_of(const std::vector<Summary>& summaries, T Summary::* field) {
+  const auto column = new_vector<T>(std::ssize(summaries));
+  for (std::size_t k = 0; k < summaries.size(); ++k) column.view[k] = summaries[k].*field;
+  return column.array;
+}
+
 py::tuple bind_descend_dual(py::handle X, py::handle shift, py::handle problem, double tol,
                             Index max_epochs, int threads) {
   return with_rows(X, "X", [&](const auto& view) -> py::tuple {
@@ -156,13 +164,30 @@ py::tuple bind_descend_dual(py::handle X, py::handle shift, py::handle problem, 
     without_gil(threads, [&](Context& context) {
       descend_dual(context, view, shifts, dual, {tol, max_epochs}, coef.view, summaries);
     });
-    const auto epochs = new_vector<Index>(count);
-    const auto gaps = new_vector<double>(count);
-    for (Index k = 0; k < count; ++k) {
-      epochs.view[k] = summaries[k].epochs;
-      gaps.view[k] = summaries[k].relative_gap;
-    }
-    return py::make_tuple(coef.array, epochs.array, gaps.array);
+    return py::make_tuple(coef.array, column_of(summaries, &DualSummary::epochs),
+                          column_of(summaries, &DualSummary::relative_gap));
+  });
+}
+
+py::tuple bind_finite_newton(py::handle X, py::handle shift, py::handle problem, py::handle coef,
+                             double tol, Index max_steps, int threads) {
+  return with_float_type(X, [&]<class T>(T) -> py::tuple {
+    const auto view = as_matrix<const T>(X, "X");
+    const auto shifts = as_span<const double>(shift, "shift", view.cols);
+    const HingeProblem hinge{
+        as_span<const std::int32_t>(problem.attr("labels"), "labels", view.rows),
+        as_span<const std::int32_t>(problem.attr("positives"), "positives"),
+        as_coefficients(problem.attr("costs"), "costs", kAnySize, view.rows),
+        problem.attr("fit_intercept").cast<bool>()};
+    const Index count = std::ssize(hinge.positives);
+    require(hinge.costs.rows == 1 || hinge.costs.rows == count, "costs has the wrong shape.");
+    const auto coef_view = as_matrix<double>(coef, "coef", count, view.cols + 1);
+    std::vector<NewtonSummary> summaries(count);
+    without_gil(threads, [&](Context& context) {
+      finite_newton(context, view, shifts, hinge, {tol, max_steps}, coef_view, summaries);
+    });
+    return py::make_tuple(column_of(summaries, &NewtonSummary::steps),
+                          column_of(summaries, &NewtonSummary::relative_gap));
   });
 }
 
@@ -199,6 +224,8 @@ void register_loss(py::module_ module) {
   module.def("descend_l1", bind_descend_l1, "model"_a, "order"_a, "coef"_a, "least_gain"_a,
              "sweeps"_a);
   module.def("ascend_logistic", bind_ascend_logistic, "X"_a, "problem"_a, "tol"_a, "max_epochs"_a);
+  module.def("finite_newton", bind_finite_newton, "X"_a, "shift"_a, "problem"_a, "coef"_a, "tol"_a,
+             "max_steps"_a, "threads"_a);
   module.def("descend_dual", bind_descend_dual, "X"_a, "shift"_a, "problem"_a, "tol"_a,
              "max_epochs"_a, "threads"_a);
 }

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearplane._backend import get_backend
-from nearplane._backend.contract.loss import DualProblem, Loss
+from nearplane._backend.contract.loss import DualProblem, HingeProblem, Loss
 from nearplane._types import Codes, Doubles
 from nearplane.linear_model._newton.design import Design
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
@@ -19,6 +20,7 @@ from nearplane.linear_model._newton.solve import (
     is_squat,
     precision_for,
     solve,
+    stalls_dual,
 )
 from nearplane.svm._interior_point import solve_low_rank_dual
 
@@ -29,6 +31,9 @@ _MAX_FACTOR_VALUES = 1 << 28
 _EPOCHS_BEFORE_NEWTON = 400
 # A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
 _EPOCHS_OF_WARM_UP = 5
+# Past these, sampled Hessians and a start from a subsample beat the back end's exact steps.
+_MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS = 30_000, 400
+_MAX_FINITE_STEPS = 50
 _MAX_SMOOTH_STEPS = 50
 _STEPS_BEFORE_EASING, _EASING = 25, 4
 
@@ -57,6 +62,10 @@ class OneVsRest:
     # The result of an earlier fit, with a column for each problem.
     previous: Doubles | None = None
 
+    @cached_property
+    def dual_scales(self) -> tuple[Doubles, float]:
+        return self.design.dual_scales(self.penalty.fit_intercept)
+
     def starts_of(self, k: int, coef: Doubles) -> list[Doubles]:
         return [coef] if self.previous is None else [coef, self.previous[:, [k]]]
 
@@ -74,6 +83,11 @@ class OneVsRest:
         weights = self.weights_of(k)
         return (np.ones(len(self.labels)) if weights is None else weights) / self.penalty.l2
 
+    def all_costs(self) -> Doubles:
+        """A row for each problem, or one that they share."""
+        shared = (self.positive_weights == 1).all()
+        return np.array([self.costs_of(k) for k in range(1 if shared else len(self.positives))])
+
 
 def solve_squared_hinge(
     problems: OneVsRest, watch: Callable[[int, Doubles], None] | None
@@ -86,12 +100,18 @@ def solve_squared_hinge(
     leverage = Leverage(design, problems.weights, penalty.l2)
     precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
-    if not (watch or penalty.l1 or design.n_columns <= 100 or is_squat(design, penalty)):
-        wide = design.n_columns > max(MAX_RANK, design.n_rows / 1.5)
+    crowded = False
+    if not (watch or penalty.l1 or is_squat(design, penalty)):
+        wide = design.n_columns > max(MAX_RANK, design.n_rows / 1.5, 100)
         if wide or not (design.dense or forms_hessian(design, penalty, 1)):
-            planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
-        elif design.n_rows < 100 * design.n_columns and problems.previous is None:
-            planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
+            if not (crowded := _stalls_descent(problems)):
+                planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
+        elif problems.previous is None:
+            if design.n_columns > max(100, design.n_rows / 100):
+                planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
+            small = design.n_rows <= _MAX_FINITE_ROWS and design.n_columns <= _MAX_FINITE_COLUMNS
+            if small and design.dense:
+                planes = _finish_exactly(problems, planes, precision)
     for k, plane in enumerate(planes):
         if plane.converged:
             yield plane
@@ -101,11 +121,44 @@ def solve_squared_hinge(
             precision,
             problems.max_iter - plane.n_iter,
             watch=lambda coef, k=k: watch(k, coef[:, 0]) if watch else None,  # type: ignore[misc]
+            crowded=crowded,
         )
         minimise = _ease_l1 if penalty.l1 else solve
         starts = problems.starts_of(k, plane.coef[:, None])
         result = minimise(loss, leverage, penalty, starts, options)
         yield Plane(result.coef[:, 0], plane.n_iter + result.n_iter, result.converged)
+
+
+def _stalls_descent(problems: OneVsRest) -> bool:
+    """Judge by the rarest class, which tends to have the fewest rows near its boundary."""
+    k = int(np.bincount(problems.labels)[problems.positives].argmin())
+    alone = replace(
+        problems, positives=problems.positives[[k]], positive_weights=problems.positive_weights[[k]]
+    )
+    return stalls_dual(
+        problems.loss_of(k, Loss.SQUARED_HINGE),
+        2 * problems.costs_of(k),
+        problems.dual_scales[0],
+        lambda epochs: _descend(alone, True, epochs)[0].coef[:, None],
+    )
+
+
+def _finish_exactly(problems: OneVsRest, starts: list[Plane], precision: float) -> list[Plane]:
+    """Leave Newton's method to the back end, where a step on a small table costs far less."""
+    design, spent = problems.design, max(start.n_iter for start in starts)
+    design.check_values()
+    hinges = HingeProblem(
+        problems.labels, problems.positives, problems.all_costs(), problems.penalty.fit_intercept
+    )
+    coef = np.array([start.coef for start in starts])
+    max_steps = min(_MAX_FINITE_STEPS, problems.max_iter - spent)
+    steps, gaps = get_backend().loss.finite_newton(
+        design.X, design.shift, hinges, coef, precision, max_steps, design.threads
+    )
+    return [
+        Plane(row, start.n_iter + count, gap <= precision) if gap < np.inf else start
+        for start, row, count, gap in zip(starts, coef, steps.tolist(), gaps.tolist(), strict=True)
+    ]
 
 
 def _ease_l1(
@@ -188,10 +241,8 @@ def _sharpen(problems: OneVsRest, k: int, leverage: Leverage) -> Plane:
 
 
 def _descend(problems: OneVsRest, squared: bool, max_epochs: int) -> list[Plane]:
-    design, count = problems.design, len(problems.positives)
-    shared = bool(np.all(problems.positive_weights == 1))
-    costs = np.array([problems.costs_of(k) for k in range(1 if shared else count)])
-    norms, step = design.dual_scales(problems.penalty.fit_intercept)
+    design, count, costs = problems.design, len(problems.positives), problems.all_costs()
+    norms, step = problems.dual_scales
     dual = DualProblem(problems.labels, problems.positives, costs, norms, squared, step)
     max_epochs = min(max_epochs, problems.max_iter)
     coef, epochs, gaps = get_backend().loss.descend_dual(

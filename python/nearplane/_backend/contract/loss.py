@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 from nearplane._backend.contract.arrays import Csr, Rows
-from nearplane._types import Codes, Doubles, Indices
+from nearplane._types import Codes, Doubles, Floats, Indices
 
 
 class Loss(IntEnum):
@@ -47,6 +47,15 @@ class DualProblem(NamedTuple):
     squared: bool
     # How far the intercept moves for a unit of signs . alpha; zero for no intercept.
     intercept_step: float
+
+
+class HingeProblem(NamedTuple):
+    """L2-penalised squared hinges; the fields are as in `DualProblem`."""
+
+    labels: Codes
+    positives: Codes
+    costs: Doubles
+    fit_intercept: bool
 
 
 class LogisticProblem(NamedTuple):
@@ -127,6 +136,23 @@ class LossBackend(Protocol):
     ) -> tuple[Doubles, int, float]:
         """Run dual coordinate ascent; return the coefficients, the epochs and the relative gap."""
 
+    def finite_newton(
+        self,
+        X: Floats,
+        shift: Doubles,
+        problem: HingeProblem,
+        coef: Doubles,
+        tol: float,
+        max_steps: int,
+        threads: int,
+    ) -> tuple[Indices, Doubles]:
+        """Run Newton's method on each problem, from its row of `coef` and in place.
+
+        Returns the steps taken and the relative gaps. A gap is half the squared gradient along the
+        weights, which bounds what they can gain, plus the slope along the intercept. It ends above
+        `tol`, or as NaN, if rounding or overflow gets in the way.
+        """
+
     def descend_dual(
         self,
         X: Rows,
@@ -135,7 +161,7 @@ class LossBackend(Protocol):
         tol: float,
         max_epochs: int,
         threads: int,
-    ) -> tuple[Doubles, Indices, Doubles]:
+    ) -> tuple[Doubles, Floats, Indices, Doubles]:
         """Run dual coordinate descent until the relative duality gap is below `tol`.
 
         Returns, for each problem, a row of weights and the intercept, the epochs, and that gap.

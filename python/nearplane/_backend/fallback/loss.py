@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Csr, Rows
-from nearplane._backend.contract.loss import Loss
+from nearplane._backend.contract.loss import HingeProblem, Loss
 from nearplane._backend.fallback.descent import ascend_logistic, descend_dual, descend_l1
+from nearplane._backend.fallback.linear import gram
 from nearplane._backend.fallback.runtime import parallel_blocks, parallel_for
-from nearplane._types import Codes, Doubles, Features, Indices
+from nearplane._types import Codes, Doubles, Features, Floats, Indices
 
 __all__ = [
     "ascend_logistic",
@@ -18,6 +20,7 @@ __all__ = [
     "descend_dual",
     "descend_l1",
     "evaluate",
+    "finite_newton",
     "hessian_product",
     "precondition",
     "probabilities",
@@ -28,6 +31,7 @@ __all__ = [
 _BLOCK_SIZE = 1 << 17
 # Blocks whose sums are held at once.
 _ROUND = 16
+_MAX_HALVINGS = 20
 
 Part = slice | Indices
 
@@ -173,6 +177,50 @@ def row_norms(X: Rows, shift: Doubles, scales: Doubles, threads: int) -> Doubles
 
     _sum_blocks(X, shift, None, 0, store, threads, squared=True)
     return norms
+
+
+def finite_newton(
+    X: Floats,
+    shift: Doubles,
+    problem: HingeProblem,
+    coef: Doubles,
+    tol: float,
+    max_steps: int,
+    threads: int,
+) -> tuple[Indices, Doubles]:
+    ridge = np.append(np.ones(len(shift)), 0)
+    free = slice(len(shift) + problem.fit_intercept)
+
+    def minimise(point: Doubles, labels: Codes, costs: Doubles) -> tuple[int, float]:
+        def objective(at: Doubles) -> tuple[float, Doubles, Doubles]:
+            value, gradient, curvatures = evaluate(
+                X, shift, at[:, None], Loss.SQUARED_HINGE, 0, labels, costs, threads
+            )
+            gradient[-1] *= problem.fit_intercept
+            return value + at**2 @ ridge / 2, gradient[:, 0] + ridge * at, curvatures[0]
+
+        (value, gradient, curvatures), gap = objective(point), np.inf
+        for count in range(1, max_steps + 1):
+            hessian, _ = gram(X, None, curvatures, np.flatnonzero(curvatures), shift, threads)
+            step = np.zeros(len(point))
+            _, step[free], failed = dposv((hessian + np.diag(ridge))[free, free], -gradient[free])
+            for _ in range(0 if failed else _MAX_HALVINGS):
+                if (reached := objective(point + step))[0] < value:
+                    break
+                step /= 2
+            else:
+                return count, gap
+            point += step
+            value, gradient, curvatures = reached
+            if (gap := (gradient**2 @ ridge / 2 + abs(gradient[-1])) / value) <= tol:
+                return count, gap
+        return max_steps, gap
+
+    steps, gaps = np.zeros(len(coef), np.int64), np.zeros(len(coef))
+    for k, positive in enumerate(problem.positives):
+        labels = (problem.labels == positive).astype(np.int32)
+        steps[k], gaps[k] = minimise(coef[k], labels, problem.costs[k % len(problem.costs)])
+    return steps, gaps
 
 
 def precondition(residual: Doubles, means: Doubles, inverse: Doubles, threads: int) -> Doubles:

@@ -69,6 +69,8 @@ class Options:
     watch: Callable[[Doubles], None] = lambda coef: None
     # How far below `precision` to go on while the objective falls beyond the last step.
     patience: float = 1e-5
+    # Whether the rows near the boundary are known to outnumber the columns by far.
+    crowded: bool = False
 
     @property
     def takes_short_cuts(self) -> bool:

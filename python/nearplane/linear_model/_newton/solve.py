@@ -1,6 +1,8 @@
 """The choice of how to find steps, and of where to start."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +35,10 @@ MAX_RANK = 1000
 _STRIDE = 17
 # Ascent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
 _EPOCHS = 40
+# Dual methods crawl if a row's curvature times its squared norm is this many times the penalty,
+_STIFF = 6
+# and there are also this many such rows for each column. A short run is enough to count them.
+_CROWDED, _PROBE_EPOCHS = 2, 2
 
 
 def precision_for(tol: float) -> float:
@@ -56,7 +62,8 @@ def solve(
         elif is_squat(loss.design, penalty):
             point = _start_in_row_space(loss, objective, starts[0], options)
     point = point or best_start(objective, starts)
-    steps = _choose_steps(loss, RowSampler(leverage, alike=alike), penalty, starts[0].shape[1])
+    sampler = RowSampler(leverage, alike=alike)
+    steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1], options.crowded)
     if penalty.absent and not isinstance(steps, SampledSteps):
         # This fit has no standard errors to be exact for, and with few rows no optimum either.
         slack = 1e3 if loss.design.n_columns < loss.design.n_rows else 5e4
@@ -77,12 +84,30 @@ def solve_logistic(
         problem = LogisticProblem(loss.labels, max(n_scores, 2), costs, *scales)
         # The gap is a bound, and a loose one; `precision` is for an estimate.
         goal = 60 * options.precision
-        coef, epochs, gap = get_backend().loss.ascend_logistic(design.rows, problem, goal, _EPOCHS)
-        if gap <= goal:
-            options.watch(coef)
-            return Result(coef, min(epochs, options.max_iter), True, np.nan)
-        starts = [*starts, coef]
+        ascend = partial(get_backend().loss.ascend_logistic, design.rows, problem, goal)
+        if not stalls_dual(loss, costs / 4, scales[0], lambda epochs: ascend(epochs)[0]):
+            coef, epochs, gap = ascend(_EPOCHS)
+            if gap <= goal:
+                options.watch(coef)
+                return Result(coef, min(epochs, options.max_iter), True, np.nan)
+            starts = [*starts, coef]
     return solve(loss, leverage, penalty, starts, options)
+
+
+def stalls_dual(
+    loss: RowLoss, curvatures: Doubles, squared_norms: Doubles, run: Callable[[int], Doubles]
+) -> bool:
+    """Whether a dual method would crawl, where Newton's needs only a few rough steps.
+
+    With more rows in play than columns, only the loss gives the dual any curvature. `curvatures`
+    are the most that each row can have, over the penalty; `run` gives the coefficients after
+    some epochs.
+    """
+    many = _CROWDED * loss.design.n_columns
+    if loss.design.n_rows < 2 * many or curvatures @ squared_norms < _STIFF * len(curvatures):
+        return False
+    found = loss.curvatures(loss.evaluate(run(_PROBE_EPOCHS))[2])
+    return bool(np.mean(found.sum(axis=1) ** 2 / np.vecdot(found, found)) > many)
 
 
 def best_start(objective: Objective, starts: list[Doubles]) -> Point:
@@ -102,11 +127,14 @@ def forms_hessian(design: Design, penalty: Penalty, n_scores: int) -> bool:
     )
 
 
-def _choose_steps(loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int) -> Steps:
+def _choose_steps(
+    loss: RowLoss, sampler: RowSampler, penalty: Penalty, n_scores: int, crowded: bool = False
+) -> Steps:
     design = loss.design
     # Near a hard margin, rough steps keep changing which rows are inside it and never settle.
     hinged = loss.kind == Loss.SQUARED_HINGE and not penalty.l1 and design.n_columns <= MAX_RANK + 1
-    hinged = hinged and not is_squat(design, penalty)  # Its row space has settled them.
+    # A crowded margin is far from hard, and a squat problem's row space has settled its rows.
+    hinged = hinged and not (crowded or is_squat(design, penalty))
     if not (hinged or forms_hessian(design, penalty, n_scores)):
         if penalty.l1:
             return CoordinateSteps(loss, sampler.leverage, penalty)
