@@ -41,6 +41,8 @@ def log_loss(y: Any, scores: Any) -> tuple[float, Any]:
 def peer(name: str, **options: Any) -> Any:
     package, solver = ("sklearnex", "lbfgs") if name == "intelex" else ("sklearn", name)
     kind = import_module(f"{package}.linear_model").LogisticRegression
+    if solver.startswith("newton-cd") and solver not in kind.__doc__:
+        raise ImportError("it needs scikit-learn 1.10")
     return kind(solver=solver, max_iter=2000, **options)
 
 
@@ -73,8 +75,14 @@ def fit_case(family: str, name: str, load: Any) -> Case:
 def l1_case(name: str, load: Any) -> Case:
     ours = partial(LogisticRegression, l1_ratio=1)
     problem = partial(cases.Problem, load, log_loss, partial(ours, tol=1e-10), l1=True)
-    theirs = partial(peer, "liblinear", l1_ratio=1, random_state=0)
-    peers = {"scikit-learn": cases.at_loosest(theirs, (1e-2, 1e-3, 1e-4))}
+    # The Gram solver would form a matrix of all pairs of words.
+    solvers = ["liblinear", "newton-cd"] + ["newton-cd-gram"] * (name != "sms_spam")
+    peers = {
+        solver: cases.at_loosest(
+            partial(peer, solver, l1_ratio=1, random_state=0), (1e-2, 1e-3, 1e-4, 1e-5)
+        )
+        for solver in solvers
+    }
     return Case("logistic L1", name, problem, cases.check, cases.fit(ours), peers, numba=False)
 
 

@@ -139,6 +139,22 @@ py::tuple bind_descend_l1(py::handle model, py::handle order, py::handle coef, d
   return py::make_tuple(summary.decrease, summary.converged);
 }
 
+py::tuple bind_descend_quadratic(py::handle hessian, py::handle gradient, py::handle l1,
+                                 py::handle order, py::handle coef, double least_gain,
+                                 Index sweeps) {
+  const auto values = as_span<double>(coef, "coef");
+  const Index size = std::ssize(values);
+  const auto matrix = as_coefficients(hessian, "hessian", size, size);
+  const auto slopes = as_span<double>(gradient, "gradient", size);
+  const auto strengths = as_span<const double>(l1, "l1", size);
+  const auto coordinates = as_indices<Index>(order, "order", size);
+  const L1Summary summary = without_gil(1, [&](Context& context) {
+    return descend_quadratic(context, matrix, slopes, strengths, coordinates, {least_gain, sweeps},
+                             values);
+  });
+  return py::make_tuple(summary.decrease, summary.converged);
+}
+
 template <class Summary, class T>
 py::array column_of(const std::vector<Summary>& summaries, T Summary::* field) {
   const auto column = new_vector<T>(std::ssize(summaries));
@@ -223,6 +239,8 @@ void register_loss(py::module_ module) {
   module.def("probabilities", bind_probabilities, "scores"_a, "logarithm"_a, "threads"_a);
   module.def("descend_l1", bind_descend_l1, "model"_a, "order"_a, "coef"_a, "least_gain"_a,
              "sweeps"_a);
+  module.def("descend_quadratic", bind_descend_quadratic, "hessian"_a, "gradient"_a, "l1"_a,
+             "order"_a, "coef"_a, "least_gain"_a, "sweeps"_a);
   module.def("ascend_logistic", bind_ascend_logistic, "X"_a, "problem"_a, "tol"_a, "max_epochs"_a);
   module.def("finite_newton", bind_finite_newton, "X"_a, "shift"_a, "problem"_a, "coef"_a, "tol"_a,
              "max_steps"_a, "threads"_a);

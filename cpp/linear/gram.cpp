@@ -57,19 +57,32 @@ class DenseGram {
   Matrix<double> products(double* sums) const { return {sums, shape_.rows, shape_.cols}; }
   double* squares(double* sums) const { return sums + shape_.size(); }
 
+  // Packing writes all but the padding, which lies among a panel's last columns.
+  Buffer<double> new_panels(Index count) const {
+    const Index size = Panel::doubles_for(width_), last = Panel::doubles_for(1);
+    Buffer<double> memory(count * size);
+    for (Index p = 1; p <= count; ++p) std::fill_n(&memory[p * size - last], last, 0.0);
+    return memory;
+  }
+
   // Chunks are added in order, so the size of a wave does not touch the result.
   void sum_by_chunks() {
     const Index fewest = std::max(kChunkProducts / shape_.size(), 8 * Panel::kMaxRows);
     const Index chunk = round_up(std::max(fewest, count_ / kMaxChunks), Panel::kMaxRows);
     const Index n_chunks = ceil_div(count_, chunk);
+    if (n_chunks <= 1) {
+      Buffer<double> memory = new_panels(1);
+      return sum_chunk(0, count_, memory, total_.data());
+    }
     const Index wave = std::min(n_chunks, round_up(1 + kWaveDoubles / size_, context_.threads()));
     Buffer<double> partial(wave * size_);
     std::vector<Buffer<double>> panels(context_.threads());
     for (Index first = 0; first < n_chunks; first += wave) {
       const Index n_tasks = std::min(wave, n_chunks - first);
       context_.parallel_for(n_tasks, [&](Index task, int slot) {
-        if (panels[slot].size() == 0) panels[slot] = Buffer(Panel::doubles_for(width_), 0.0);
+        if (panels[slot].size() == 0) panels[slot] = new_panels(1);
         const Index begin = (first + task) * chunk;
+        std::fill_n(&partial[task * size_], size_, 0.0);
         sum_chunk(begin, std::min(count_, begin + chunk), panels[slot], &partial[task * size_]);
       });
       for (Index task = 0; task < n_tasks; ++task) {
@@ -79,7 +92,6 @@ class DenseGram {
   }
 
   void sum_chunk(Index begin, Index end, Buffer<double>& memory, double* sums) {
-    std::fill_n(sums, size_, 0.0);
     for (Index first = begin; first < end; first += Panel::kMaxRows) {
       context_.poll();
       const Index stop = std::min(end, first + Panel::kMaxRows);
@@ -94,7 +106,7 @@ class DenseGram {
 
   void sum_by_blocks() {
     const Index panel_size = Panel::doubles_for(width_), n_targets = terms_.targets.cols;
-    Buffer<double> memory(kSharedPanels * panel_size, 0.0);
+    Buffer<double> memory = new_panels(kSharedPanels);
     Buffer<double> panel_squares(kSharedPanels * n_targets, 0.0);
     std::vector<SumsBlock> blocks;
     for (Index top = 0; top < width_; top += Panel::kBlock) {

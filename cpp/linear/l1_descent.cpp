@@ -25,6 +25,43 @@ struct Coordinate {
   double curvature;  // Negative until the first visit.
 };
 
+// Moves `value` to the minimum along its coordinate, and returns the decrease.
+double minimise_along(double& value, double slope, double curvature, double l1) {
+  // Without curvature the model is linear here, and can only ask for zero.
+  const double old = value, pull = curvature * old - slope;
+  value = std::abs(pull) <= l1 ? 0
+          : curvature > 0      ? (pull - std::copysign(l1, pull)) / curvature
+                               : old;
+  const double step = value - old;
+  return l1 * (std::abs(old) - std::abs(value)) - step * (slope + curvature * step / 2);
+}
+
+// `visit` minimises along one coordinate and returns the decrease.
+template <class Visit>
+L1Summary sweep_until_slow(std::span<const Index> order, const L1Options& options,
+                           Matrix<const double> coef, const Visit& visit) {
+  std::vector<Coordinate> all;
+  all.reserve(order.size());
+  for (const Index place : order) all.push_back({place / coef.cols, place % coef.cols, -1});
+  std::span<Coordinate> active = all;
+  Shuffle shuffle;
+  double total = 0;
+  for (Index count = 1; count <= options.max_sweeps; ++count) {
+    double gain = 0;
+    for (Coordinate& coordinate : active) gain += visit(coordinate);
+    total += gain;
+    const bool slowing = count * gain <= options.least_gain * total;
+    if (slowing && active.size() == all.size()) return {total, true};
+    // Most candidates stay at zero, so they get only an occasional look.
+    std::size_t size = 0;
+    for (Coordinate& c : all) {
+      if (slowing || coef(c.feature, c.score) != 0) std::swap(c, all[size++]);
+    }
+    shuffle(active = std::span(all).first(size));
+  }
+  return {total, false};
+}
+
 template <bool kSoftmax>
 class Descent {
  public:
@@ -32,26 +69,7 @@ class Descent {
       : context_(context), model_(model), coef_(coef), scores_((coef.cols + 1) * n_rows_, 0.0) {}
 
   L1Summary solve(std::span<const Index> order, const L1Options& options) {
-    std::vector<Coordinate> all;
-    all.reserve(order.size());
-    for (const Index place : order) all.push_back({place / coef_.cols, place % coef_.cols, -1});
-    std::span<Coordinate> active = all;
-    Shuffle shuffle;
-    double total = 0;
-    for (Index count = 1; count <= options.max_sweeps; ++count) {
-      double gain = 0;
-      for (Coordinate& coordinate : active) gain += visit(coordinate);
-      total += gain;
-      const bool slowing = count * gain <= options.least_gain * total;
-      if (slowing && active.size() == all.size()) return {total, true};
-      // Most candidates stay at zero, so they get only an occasional look.
-      std::size_t size = 0;
-      for (Coordinate& c : all) {
-        if (slowing || coef_(c.feature, c.score) != 0) std::swap(c, all[size++]);
-      }
-      shuffle(active = std::span(all).first(size));
-    }
-    return {total, false};
+    return sweep_until_slow(order, options, coef_, [this](Coordinate& c) { return visit(c); });
   }
 
  private:
@@ -87,20 +105,15 @@ class Descent {
           const Index i = row_of(j);
           return x[j] * weights[i] * (kSoftmax ? chances[i] * (scores[i] - means[i]) : scores[i]);
         });
-    // Without curvature the model is linear here, and can only ask for zero.
-    const double curvature = coordinate.curvature, pull = curvature * old - slope;
-    const double next = std::abs(pull) <= l1 ? 0
-                        : curvature > 0      ? (pull - std::copysign(l1, pull)) / curvature
-                                             : old;
-    const double step = next - old;
+    const double decrease = minimise_along(coef_(feature, k), slope, coordinate.curvature, l1);
+    const double step = coef_(feature, k) - old;
     if (step == 0) return 0;
-    coef_(feature, k) = next;
     for (Index j = 0; j < column.size; ++j) {
       const Index i = row_of(j);
       scores[i] += step * x[j];
       if constexpr (kSoftmax) means[i] += step * x[j] * chances[i];
     }
-    return l1 * (std::abs(old) - std::abs(next)) - step * (slope + curvature * step / 2);
+    return decrease;
   }
 
   Context& context_;
@@ -117,6 +130,23 @@ L1Summary descend_l1(Context& context, const QuadraticModel& model, std::span<co
                      const L1Options& options, Matrix<double> coef) {
   return model.probabilities.data ? Descent<true>(context, model, coef).solve(order, options)
                                   : Descent<false>(context, model, coef).solve(order, options);
+}
+
+L1Summary descend_quadratic(Context& context, Matrix<const double> hessian,
+                            std::span<double> gradient, std::span<const double> l1,
+                            std::span<const Index> order, const L1Options& options,
+                            std::span<double> coef) {
+  Index visits = 0;
+  return sweep_until_slow(order, options, {coef.data(), hessian.rows, 1}, [&](Coordinate& c) {
+    if (++visits % 256 == 0) context.poll();
+    const Index j = c.feature;
+    const double old = coef[j], *row = hessian.row(j);
+    const double decrease = minimise_along(coef[j], gradient[j], row[j], l1[j]);
+    if (const double step = coef[j] - old; step != 0) {
+      for (Index i = 0; i < hessian.cols; ++i) gradient[i] += step * row[i];
+    }
+    return decrease;
+  });
 }
 
 }  // namespace nearplane

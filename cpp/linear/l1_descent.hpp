@@ -31,4 +31,10 @@ struct L1Summary {
 L1Summary descend_l1(Context& context, const QuadraticModel& model, std::span<const Index> order,
                      const L1Options& options, Matrix<double> coef);
 
+// The same for a model whose Hessian is given, with `gradient` kept up to date.
+L1Summary descend_quadratic(Context& context, Matrix<const double> hessian,
+                            std::span<double> gradient, std::span<const double> l1,
+                            std::span<const Index> order, const L1Options& options,
+                            std::span<double> coef);
+
 }  // namespace nearplane

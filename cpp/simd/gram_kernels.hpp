@@ -18,7 +18,7 @@ struct GramTerms {
   Index row(Index position) const { return subset.empty() ? position : subset[position]; }
 };
 
-// Rows of sqrt(weights) Z, in an order that the kernels choose.
+// Rows of sqrt(weights) Z, in groups of up to kPadding columns that the kernels choose.
 struct Panel {
   // A whole number of any instruction set's tiles and vectors.
   static constexpr Index kPadding = 8;

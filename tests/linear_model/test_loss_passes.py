@@ -6,7 +6,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import as_rows
-from nearplane._backend.contract.loss import Loss
+from nearplane._backend.contract.loss import HingeProblem, Loss
 
 SHAPES = [(1, 1, 3), (37, 5, 3), (131, 24, 8), (70, 77, 13), (900, 35, 29)]
 
@@ -102,3 +102,34 @@ def test_extension_refuses_rows_and_shapes_that_do_not_fit(cpp):
         cpp.loss.hessian_product(X, shift, np.ones((3, 1)), np.array([4]), weights, None, 1)
     with pytest.raises(ValueError, match="wrong shape"):
         cpp.loss.evaluate(X, shift, np.ones((3, 2)), 0, 0.0, np.zeros(4, np.int32), None, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_finite_newton_ends_where_the_gradient_vanishes(engine, dtype, fit_intercept):
+    for n_rows, width, n_classes in SHAPES[1:]:
+        data, Z, rng = inputs(n_rows, width, "dense", dtype)
+        labels, positives = rng.integers(0, n_classes, n_rows, np.int32), np.int32([2, 0])
+        costs = rng.random((2, n_rows)) * (rng.random(n_rows) < 0.9)
+        coef = rng.normal(size=(2, width + 1)) * [[0], [1]]
+        coef[:, -1] *= fit_intercept
+        problem = HingeProblem(labels, positives, costs, fit_intercept)
+        _, gaps = get_backend().loss.finite_newton(*data, problem, coef, 1e-11, 50, 2)
+        signs = np.where(labels == positives[:, None], 1, -1)
+        pulls = 2 * costs * signs * np.maximum(1 - signs * (coef @ Z.T), 0) @ Z
+        assert (gaps <= 1e-11).all()
+        assert_allclose(coef[:, :-1], pulls[:, :-1], atol=1e-6)
+        assert_allclose((pulls if fit_intercept else coef)[:, -1], 0, atol=1e-6)
+
+
+def test_descent_on_a_given_hessian_meets_the_optimality_conditions(backend):
+    rng = np.random.default_rng(0)
+    A, b, l1 = rng.normal(size=(40, 13)), rng.normal(size=40), np.full(13, 3.0)
+    coef, gradient = np.zeros(13), -A.T @ b
+    descend = get_backend().loss.descend_quadratic
+    gain, _ = descend(A.T @ A, gradient, l1, np.arange(13), coef, 1e-20, 200)
+    residuals = A @ coef - b
+    assert 0 < np.count_nonzero(coef) < 13
+    assert gain == pytest.approx((b @ b - residuals @ residuals) / 2 - l1 @ np.abs(coef))
+    assert_allclose(gradient, A.T @ residuals, atol=1e-12)
+    assert_allclose(-gradient, np.where(coef, l1 * np.sign(coef), (-gradient).clip(-3, 3)), 1e-6)

@@ -30,7 +30,7 @@ _MAX_FACTOR_VALUES = 1 << 28
 # Descent that needs more epochs than this is ill-conditioned, and Newton's method takes over.
 _EPOCHS_BEFORE_NEWTON = 400
 # A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
-_EPOCHS_OF_WARM_UP = 5
+_EPOCHS_OF_WARM_UP = 3
 # Past these, sampled Hessians and a start from a subsample beat the back end's exact steps.
 _MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS = 30_000, 400
 _MAX_FINITE_STEPS = 50
@@ -156,8 +156,8 @@ def _finish_exactly(problems: OneVsRest, starts: list[Plane], precision: float) 
         design.X, design.shift, hinges, coef, precision, max_steps, design.threads
     )
     return [
-        Plane(row, start.n_iter + count, gap <= precision) if gap < np.inf else start
-        for start, row, count, gap in zip(starts, coef, steps.tolist(), gaps.tolist(), strict=True)
+        Plane(row, start.n_iter + int(count), bool(gap <= precision)) if gap < np.inf else start
+        for start, row, count, gap in zip(starts, coef, steps, gaps, strict=True)
     ]
 
 

@@ -131,6 +131,18 @@ class LossBackend(Protocol):
         model and whether that happened within `sweeps`.
         """
 
+    def descend_quadratic(
+        self,
+        hessian: Doubles,
+        gradient: Doubles,
+        l1: Doubles,
+        order: Indices,
+        coef: Doubles,
+        least_gain: float,
+        sweeps: int,
+    ) -> tuple[float, bool]:
+        """As `descend_l1`, for a flat `coef` and a given Hessian; `gradient` follows `coef`."""
+
     def ascend_logistic(
         self, X: Csr, problem: LogisticProblem, tol: float, max_epochs: int
     ) -> tuple[Doubles, int, float]:
@@ -161,7 +173,7 @@ class LossBackend(Protocol):
         tol: float,
         max_epochs: int,
         threads: int,
-    ) -> tuple[Doubles, Floats, Indices, Doubles]:
+    ) -> tuple[Doubles, Indices, Doubles]:
         """Run dual coordinate descent until the relative duality gap is below `tol`.
 
         Returns, for each problem, a row of weights and the intercept, the epochs, and that gap.

@@ -1,5 +1,8 @@
 """Coordinate descent on an L1-penalised quadratic model, and on the duals of classifiers."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from nearplane._backend.contract.arrays import Csr, Rows
@@ -24,10 +27,33 @@ def descend_l1(
     chances = np.ones_like(scores[:1]) if model.probabilities is None else model.probabilities
     weights = read_only(model.weights)
     arrays = *model.columns[:3], weights, chances, softmax, model.gradient, model.l1, model.l2
+
+    def sweep(active: Indices) -> float:
+        parts = _pieces(active, scores.shape[1])
+        return sum(_sweep_l1(*arrays, part, coef, scores) for part in parts)
+
+    return _sweep_until_slow(sweep, order, coef, least_gain, sweeps)
+
+
+def descend_quadratic(
+    hessian: Doubles,
+    gradient: Doubles,
+    l1: Doubles,
+    order: Indices,
+    coef: Doubles,
+    least_gain: float,
+    sweeps: int,
+) -> tuple[float, bool]:
+    sweep = partial(_sweep_quadratic, hessian, gradient, l1, coef)
+    return _sweep_until_slow(sweep, order, coef, least_gain, sweeps)
+
+
+def _sweep_until_slow(
+    sweep: Callable[[Indices], float], order: Indices, coef: Doubles, least_gain: float, sweeps: int
+) -> tuple[float, bool]:
     total, active, rng = 0.0, order, np.random.default_rng(0)
     for count in range(1, sweeps + 1):
-        parts = _pieces(active, scores.shape[1])
-        gain = sum(_sweep_l1(*arrays, part, coef, scores) for part in parts)
+        gain = sweep(active)
         total += gain
         slowing = count * gain <= least_gain * total
         if slowing and len(active) == len(order):
@@ -35,6 +61,34 @@ def descend_l1(
         # Most candidates stay at zero, so they get only an occasional look.
         active = rng.permutation(order if slowing else order[coef.ravel()[order] != 0])
     return total, False
+
+
+@jit_reordered
+def _minimum_along(old: float, slope: float, curvature: float, l1: float) -> tuple[float, float]:
+    """Return the coordinate's new value, and the decrease."""
+    new, pull = old, curvature * old - slope
+    if abs(pull) <= l1:
+        new = 0.0
+    elif curvature > 0:
+        new = (pull - np.sign(pull) * l1) / curvature
+    step = new - old
+    return new, l1 * (abs(old) - abs(new)) - step * (slope + curvature * step / 2)
+
+
+@jit_reordered
+def _sweep_quadratic(
+    hessian: Doubles, gradient: Doubles, l1: Doubles, coef: Doubles, order: Indices
+) -> float:
+    decrease = 0.0
+    for j in order:
+        old = coef[j]
+        coef[j], gain = _minimum_along(old, gradient[j], hessian[j, j], l1[j])
+        step = coef[j] - old
+        if step != 0:
+            for i in range(len(coef)):
+                gradient[i] += step * hessian[j, i]
+        decrease += gain
+    return decrease
 
 
 @jit_reordered
@@ -61,17 +115,13 @@ def _sweep_l1(
             i, x = rows[at], values[at]
             slope += x * weights[i] * chances[k, i] * (scores[k, i] - scores[-1, i])
             curvature += x * x * weights[i] * chances[k, i] * (1 - softmax * chances[k, i])
-        pull = curvature * old - slope
-        if abs(pull) <= l1[j]:
-            coef[j, k] = 0
-        elif curvature > 0:
-            coef[j, k] = (pull - np.sign(pull) * l1[j]) / curvature
+        coef[j, k], gain = _minimum_along(old, slope, curvature, l1[j])
         step = coef[j, k] - old
         if step != 0:
             for at in range(offsets[j], offsets[j + 1]):
                 scores[k, rows[at]] += step * values[at]
                 scores[-1, rows[at]] += softmax * step * values[at] * chances[k, rows[at]]
-        decrease += l1[j] * (abs(old) - abs(coef[j, k])) - step * (slope + curvature * step / 2)
+        decrease += gain
     return decrease
 
 

@@ -9,7 +9,12 @@ from scipy.sparse import csr_array
 
 from nearplane._backend.contract.arrays import Csr, Rows
 from nearplane._backend.contract.loss import HingeProblem, Loss
-from nearplane._backend.fallback.descent import ascend_logistic, descend_dual, descend_l1
+from nearplane._backend.fallback.descent import (
+    ascend_logistic,
+    descend_dual,
+    descend_l1,
+    descend_quadratic,
+)
 from nearplane._backend.fallback.linear import gram
 from nearplane._backend.fallback.runtime import parallel_blocks, parallel_for
 from nearplane._types import Codes, Doubles, Features, Floats, Indices
@@ -19,6 +24,7 @@ __all__ = [
     "column_sums",
     "descend_dual",
     "descend_l1",
+    "descend_quadratic",
     "evaluate",
     "finite_newton",
     "hessian_product",

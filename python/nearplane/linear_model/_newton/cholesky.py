@@ -40,7 +40,3 @@ class Cholesky:
         if right_side.ndim == 1 and len(right_side) > 48:  # LAPACK is slow for one vector.
             return dtrsv(self._lower, dtrsv(self._lower, right_side, lower=1), lower=1, trans=1)
         return dpotrs(self._lower, right_side, lower=True)[0]
-
-    def lower(self) -> Doubles:
-        """Return L, such that L L' is the matrix."""
-        return np.tril(self._lower)

@@ -99,7 +99,7 @@ class Design:
     def columns(self) -> Csr:
         """The transpose of Z."""
         if self.dense:
-            return dense_as_csr(self.take(slice(None)).T, 0.6)
+            return _dense_as_csr(self.take(slice(None)).T)
         by_column = self.X.tocsc()
         return Csr(
             np.concatenate([by_column.data, np.ones(self.n_rows)]),
@@ -109,11 +109,10 @@ class Design:
         )
 
 
-def dense_as_csr(matrix: Doubles, full: float = 1.0) -> Csr:
-    """A row with more than the share `full` of nonzeros keeps its zeros, to be read in one run."""
+def _dense_as_csr(matrix: Doubles) -> Csr:
+    """A row that is mostly nonzero keeps its zeros, to be read in one run."""
     stored = matrix != 0
-    if full < 1:
-        stored[stored.mean(axis=1) > full] = True
+    stored[stored.mean(axis=1) > 0.6] = True
     offsets = np.zeros(len(matrix) + 1, np.int64)
     np.cumsum(stored.sum(axis=1), out=offsets[1:])
     columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)

@@ -116,7 +116,8 @@ class Objective:
         """Return the derivative along `step`, on arriving at `point`."""
         slope = float(np.vdot(point.gradient, step))
         if l1 := self.penalty.l1:
-            weights, moves = point.coef[:-1], step[:-1]
+            moving = np.flatnonzero(step[:-1] != 0)
+            weights, moves = point.coef.take(moving), step.take(moving)
             slope += l1 * float(np.vdot(np.sign(np.where(weights, weights, -moves)), moves))
         return slope
 
@@ -208,13 +209,19 @@ def _search_line(
     low, high = _Trial(0.0, start.value, -decrement), None
     # The objective cannot go below zero, so a step that promises far more is far too long.
     length = min(guess, 4 * start.value / decrement) if decrement > 0 else 0.0
-    # Going beyond the step would undo the zeros that an L1 penalty has just found.
+    # Late steps under an L1 penalty gain too little from going further to repay the trial.
     sparing = objective.penalty.l1 and decrement < 0.1 * start.value and reached is None
     longest = 1.0 if sparing else math.inf
     length = min(length, longest)
     for trial in range(_MAX_TRIALS if decrement > 0 else 0):
-        point = reached if reached and length == 1 else objective.at(start.coef + length * step)
-        slope = objective.slope(point, step)
+        coef, heading = start.coef + length * step, step
+        if length > 1 and objective.penalty.l1:
+            # Weights that the step takes to zero stay there.
+            heading = step.copy()
+            zeroed = start.coef[:-1] == -step[:-1]
+            coef[:-1][zeroed] = heading[:-1][zeroed] = 0
+        point = reached if reached and length == 1 else objective.at(coef)
+        slope = objective.slope(point, heading)
         if point.value <= best.value + _NOISE * start.value:
             best, best_length = point, length
             if abs(slope) <= _SLOPE_LEFT * decrement or (slope < 0 and length >= longest):

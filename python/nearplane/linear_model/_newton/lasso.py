@@ -8,7 +8,7 @@ from nearplane._backend.contract.loss import QuadraticModel
 from nearplane._types import Doubles, Features, Indices
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.damping import DampedSteps
-from nearplane.linear_model._newton.design import dense_as_csr
+from nearplane.linear_model._newton.design import Design
 from nearplane.linear_model._newton.driver import Penalty, Point, imbalance
 from nearplane.linear_model._newton.loss import RowLoss
 from nearplane.linear_model._newton.sampling import Leverage
@@ -60,13 +60,13 @@ class CoordinateSteps(DampedSteps):
         model = QuadraticModel(design.columns, weights, probabilities, gradient, self._l1, l2)
         order = self._working_set(point)
         fits = 0 < len(order) <= _MAX_WORKING_SET
-        sweeps = _PATIENT_SWEEPS if fits else _MAX_SWEEPS
+        sweeps = _patience(model, order, design) if fits else _MAX_SWEEPS
         gain, done = get_backend().loss.descend_l1(model, order, coef, self._least_gain, sweeps)
         # Descent can also crawl so slowly that it seems to have arrived.
         if fits and (
             not done or (gain <= target and imbalance(point, self._l1[0]) > 0.05 * self._l1[0])
         ):
-            hessian = _working_hessian(model, order, design.dense)
+            hessian = _working_hessian(model, order, design)
             values, l1 = coef.ravel()[order], self._l1[order // coef.shape[1]]
             slopes = point.gradient.ravel()[order] + hessian @ (values - point.coef.ravel()[order])
             gain += minimise_quadratic(hessian, slopes, l1, values)
@@ -82,31 +82,46 @@ class CoordinateSteps(DampedSteps):
             return order
         excess = np.abs(point.gradient.ravel()[order]) - self._l1[columns]
         promise = np.where(held, np.inf, excess**2 / self._leverage.column_squares[columns])
-        return order[np.argsort(-promise, kind="stable")[:size]]
+        best = np.flatnonzero(promise >= np.partition(promise, -size)[-size])
+        return order[best[np.argsort(-promise[best], kind="stable")[:size]]]
 
 
-def _working_hessian(model: QuadraticModel, order: Indices, dense: bool) -> Doubles:
+def _patience(model: QuadraticModel, order: Indices, design: Design) -> int:
+    """Return the sweeps to try before turning to the Hessian of the working set."""
+    if model.probabilities is not None or design.dense:
+        return _PATIENT_SWEEPS
+    # Rough times in nanoseconds. An exact step also spares later ones, so it need not be as quick.
+    offsets = model.columns.offsets
+    stored = float((offsets[order + 1] - offsets[order]).sum())
+    exact = 1e6 + stored**2 / design.n_rows + len(order) ** 3 / 6
+    return int(min(exact / (2 * stored + 30 * len(order)) / 3, _PATIENT_SWEEPS)) + 1
+
+
+def _working_hessian(model: QuadraticModel, order: Indices, design: Design) -> Doubles:
     """Return the model's Hessian with respect to the flat positions in `order`."""
     features, classes = np.divmod(order, model.gradient.shape[1])
     matrix = csr_array(model.columns[:3], shape=(len(model.l1), len(model.weights)))
     matrix = matrix[features].tocsc()
-    hessian, step = np.diag(model.l2[features]), (1 << 19) // len(order)
+    hessian = np.diag(model.l2[features])
+    if model.probabilities is None and not design.dense:
+        part = Design(matrix.T, np.zeros(len(order)), design.threads)
+        hessian += part.gram(model.weights, None)[:-1, :-1]
+        return hessian
+    step = (1 << 19) // len(order)
 
     def product(left: Features, right: Features) -> Doubles:
-        return left @ right.T if dense else (left @ right.T).toarray()
+        return left @ right.T if design.dense else (left @ right.T).toarray()
 
     for begin in range(0, len(model.weights), step):
         rows = slice(begin, begin + step)
-        block = (matrix[:, rows].toarray() if dense else matrix[:, rows]) * np.sqrt(
-            model.weights[rows]
-        )
+        block = matrix[:, rows].toarray() if design.dense else matrix[:, rows]
+        block = block * np.sqrt(model.weights[rows])
         if model.probabilities is None:
             hessian += product(block, block)
         else:
             scaled = block * model.probabilities[classes, rows]
-            hessian += product(scaled, block) * (classes == classes[:, None]) - product(
-                scaled, scaled
-            )
+            same_class = classes == classes[:, None]
+            hessian += product(scaled, block) * same_class - product(scaled, scaled)
     return hessian
 
 
@@ -120,14 +135,9 @@ def minimise_quadratic(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: D
     # A weight that no row cares about gets the curvature at which one step takes it to zero.
     idle = np.flatnonzero((hessian.diagonal() <= 0) & (coef != 0))
     hessian[idle, idle] = l1[idle] / np.abs(coef[idle])
-    # Any design whose Gram matrix is the Hessian has the same quadratic model.
-    columns = dense_as_csr(Cholesky(hessian).lower())
-    model = QuadraticModel(columns, np.ones(size), None, gradient[:, None], l1, np.zeros(size))
+    descend, sweeps = get_backend().loss.descend_quadratic, min(6 + size // 8, 50)
     for _round in range(_MAX_ROUNDS):
-        start, sweeps = coef.copy(), min(6 + size // 8, 50)
-        order = _movable(coef, gradient, l1)
-        gain, _ = get_backend().loss.descend_l1(model, order, coef[:, None], 0.03, sweeps)
-        gradient += hessian @ (coef - start)
+        gain, _ = descend(hessian, gradient, l1, _movable(coef, gradient, l1), coef, 0.03, sweeps)
         gain += _solve_with_signs(hessian, gradient, l1, coef)
         total += gain
         if gain <= 1e-3 * total or not np.any((np.abs(gradient) > l1) & (coef == 0)):
