@@ -1,9 +1,8 @@
 #include "simd/code_kernels.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <cstdlib>
-#include <cstring>
 #include <limits>
 #include <type_traits>
 
@@ -42,25 +41,26 @@ struct Products {
   }
 
   static int prepare(const std::int32_t* words, Index n_words, int divisor, std::int32_t* starts) {
+    // No half comes near carrying into the next, so both are summed as one word.
+    const auto totals = [](Words bytes) {
+      const auto pairs = Words(add_pairs(Halves{}, bytes, Words{} + 0x01010101));
+      return std::bit_cast<std::array<std::uint16_t, 2>>(xsimd::reduce_add(as_batch(pairs)));
+    };
     int largest = 0;
     for (Index first = 0; first < n_words; first += kRun) {
-      std::int8_t codes[4 * kRun] = {};
-      first + kRun <= n_words ? std::memcpy(codes, words + first, sizeof codes)
-                              : std::memcpy(codes, words + first, 4 * (n_words - first));
-      int sums[2] = {}, sizes[2] = {};
-#pragma GCC unroll 24
-      for (Index i = 0; i < 4 * kRun; ++i) {
-        sums[i / 2 % 2] += codes[i];
-        sizes[i / 2 % 2] += std::abs(codes[i]);
-      }
-      const std::uint16_t halves[] = {std::uint16_t(-128 * sums[0]), std::uint16_t(-128 * sums[1])};
-      starts[first / kRun] = std::bit_cast<std::int32_t>(halves);
-      largest = std::max({largest, sizes[0], sizes[1]});
+      const auto count = static_cast<std::int32_t>(std::min(kRun, n_words - first));
+      const Words is_present = Words{0, 1, 2, 3, 4, 5, 6, 7} < count;
+      const Register codes = _mm256_maskload_epi32(words + first, Register(is_present));
+      const auto sizes = totals(Words(_mm256_abs_epi8(codes)));
+      largest = std::max<int>({largest, sizes[0], sizes[1]});
+      // Making the 16 codes unsigned adds 2048 to their sum, and 128 times that wraps to zero.
+      auto sums = totals(Words(codes) ^ static_cast<std::int32_t>(0x80808080));
+      for (std::uint16_t& sum : sums) sum *= -128;
+      starts[first / kRun] = std::bit_cast<std::int32_t>(sums);
     }
-    if (largest <= kMostInHalf) return divisor;
     // Eight always suffices. Unlike five to seven, it keeps a background of blank pixels exact.
     const int needed = ceil_div(largest * divisor, kMostInHalf);
-    return needed <= 4 ? needed : 8;
+    return needed <= 4 ? std::max(needed, kLeastDivisor) : 8;
   }
 };
 static_assert(2 * Products::kRun * 128 / 8 <= Products::kMostInHalf);
@@ -68,10 +68,10 @@ static_assert(2 * Products::kRun * 128 / 8 <= Products::kMostInHalf);
 #else
 
 struct Products : NoRuns {
-  static constexpr int kBias = kByteBias, kLeastDivisor = 1;
+  static constexpr int kBias = kByteBias;
 
   static Words add(Words sums, Words rows, Words query) { return add_products(sums, rows, query); }
-  static int prepare(const std::int32_t*, Index, int divisor, std::int32_t*) { return divisor; }
+  static int prepare(const std::int32_t*, Index, int, std::int32_t*) { return 1; }
 };
 
 #endif
@@ -267,7 +267,6 @@ std::int32_t reached_by(const CodeQuery& query, Index n_rows, Index k, std::int3
 }
 
 constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
-                                   .least_divisor = Products::kLeastDivisor,
                                    .prepare_runs = Products::prepare,
                                    .row_bias = Products::kBias,
                                    .products = compare<Products>,

@@ -51,10 +51,8 @@ using CompareCodes = void (*)(const CodePanels& panels, CodeQuery* queries, Inde
 struct CodeKernels {
   // How many queries a comparison handles at full speed.
   Index group_size;
-  // A query for `products` is first rounded with this divisor.
-  int least_divisor;
-  // Writes a word for each run of such a query. Returns `divisor`, or if sums could then overflow,
-  // a larger one with which to round and prepare the query again.
+  // Writes a word for each run of a query for `products`, and returns the divisor that seems to
+  // suit it best. If that is larger than `divisor`, sums could overflow with the present codes.
   int (*prepare_runs)(const std::int32_t* words, Index n_words, int divisor,
                       std::int32_t* run_starts);
   int row_bias;

@@ -40,14 +40,17 @@ class CodeSweep final : public Sweep {
   Index chunk_rows() const override { return chunk_rows_; }
 
   bool admit(const Query& query) override {
-    int divisor = 0;
+    // One query mostly suits the divisor of the last. Only a first try may lead to a lower one.
+    int divisor;
     std::optional<RowCode> code;
-    for (int needed = kernels_.least_divisor; needed != divisor;) {
-      divisor = needed;
+    for (bool is_first = true;; is_first = false) {
+      divisor = suited_divisor_;
       code = encoder_.encode(rows_, query.row, query.scale, divisor, words_of(query));
       if (!code) return false;
       if (is_exact()) break;
-      needed = kernels_.prepare_runs(words_of(query), n_words_, divisor, run_starts_of(query));
+      suited_divisor_ =
+          kernels_.prepare_runs(words_of(query), n_words_, divisor, run_starts_of(query));
+      if (suited_divisor_ == divisor || (suited_divisor_ < divisor && !is_first)) break;
     }
     // With this offset a score is the squared distance between the codes, less up to
     // score_step_ - 1.
@@ -168,6 +171,7 @@ class CodeSweep final : public Sweep {
   Index n_words_;
   Index chunk_rows_;
   double score_step_;
+  int suited_divisor_ = 1;
   Buffer<std::int32_t> words_, run_starts_;
   Buffer<Encoded> encoded_;
   Buffer<CodeQuery> group_;
