@@ -184,7 +184,7 @@ def case(
 
 # The cheapest settings found that reach a recall of 0.9.
 CHEAP = {
-    fashion: {"faiss": partial(faiss_ivf, "IVF384,Flat", 3, 12), "hnswlib": partial(hnsw, 8, 24)},
+    fashion: {"faiss": partial(faiss_ivf, "IVF768,Flat", 3, 8), "hnswlib": partial(hnsw, 8, 24)},
     # Here hnswlib's build alone takes longer than faiss's whole job.
     clusters: {"faiss": partial(faiss_ivf, "IVF768,Flat", 4, 24)},
 }

@@ -28,7 +28,7 @@ class Approximation(NamedTuple):
 
     def cell_count(self, n_rows: int) -> int:
         bits = self.settings.get("depth", self.settings.get("n_bits"))
-        usual = round(2 * math.sqrt(n_rows))
+        usual = round(1.5 * math.sqrt(n_rows))
         return min(self.settings.get("n_cells", usual) if bits is None else 2**bits, n_rows)
 
 
