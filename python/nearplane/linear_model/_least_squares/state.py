@@ -21,6 +21,8 @@ from nearplane.linear_model._least_squares.problem import Problem, gram_sums
 _HARMLESS_AMPLIFICATION = 1e3
 _BLOCK_VALUES = 1 << 16
 _QR_PANEL = 32
+# Up to this width, one reflection at a time is quicker than panels: over twice at ten columns.
+_MAX_UNBLOCKED = 64
 # A state is dense: past this many features, sparse rows would take gigabytes and minutes.
 _MAX_SPARSE_FEATURES = 8192
 
@@ -231,8 +233,14 @@ def _with_rows(state: LeastSquaresState, parts: list[Doubles]) -> LeastSquaresSt
     if height <= width:
         return replace(state, factor=parts[0] if len(parts) == 1 else np.vstack(parts))
     rows = np.concatenate(parts, out=np.empty((height, len(state.shift)), order="F"))
-    V, T, _ = lapack.dgeqrt(min(_QR_PANEL, width), rows[:, :width], overwrite_a=True)
-    targets, _ = lapack.dgemqrt(V, T, rows[:, width:], trans="T", overwrite_c=True)
+    features, targets = rows[:, :width], rows[:, width:]
+    if width <= _MAX_UNBLOCKED:
+        V, tau, _, _ = lapack.dgeqrf(features, overwrite_a=True)
+        workspace = _QR_PANEL * max(targets.shape[1], 1)
+        targets, _, _ = lapack.dormqr("L", "T", V, tau, targets, workspace, overwrite_c=True)
+    else:
+        V, T, _ = lapack.dgeqrt(_QR_PANEL, features, overwrite_a=True)
+        targets, _ = lapack.dgemqrt(V, T, targets, trans="T", overwrite_c=True)
     return replace(
         state,
         factor=np.hstack([np.triu(V[:width]), targets[:width]]),
