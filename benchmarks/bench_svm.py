@@ -20,6 +20,8 @@ SHARED = ("adult", "letter", "shuttle", "spam", "dna", "usps", "fashion")
 UNSEEN = ("pendigits", "covertype", "htru2", "skin")
 REGRESSION = ("california", "diamonds", "protein")
 SPARSE = ("reuters_r8", "sms_spam")
+# On these sets one peer takes several times as long as the other to fit, and is left out.
+SLOWER = {"skin": "scikit-learn-intelex"} | dict.fromkeys(("adult", *REGRESSION), "scikit-learn")
 # The fit cases leave their models here, which spares the prediction cases minutes of fitting.
 fitted = {}
 
@@ -135,8 +137,7 @@ def contestants(estimator, name, prepare):
     def peer(module):
         return lambda data: prepare(getattr(import_module(module), estimator), data)
 
-    # scikit-learn-intelex is left out on skin, where it had not ended when scikit-learn had.
-    peers = {k: peer(module) for k, module in PEERS.items() if name != "skin" or "intelex" not in k}
+    peers = {label: peer(module) for label, module in PEERS.items() if label != SLOWER.get(name)}
     return partial(prepare, getattr(svm, estimator)), peers
 
 
@@ -239,7 +240,7 @@ test_speed = suite(
         *(fit_case("SVC fit", name) for name in SHARED),
         *(fit_case("SVC fit unseen", name) for name in UNSEEN),
         *(predict_case("SVC predict", name) for name in SHARED),
-        *(predict_case("SVC predict unseen", name) for name in UNSEEN),
+        *(predict_case("SVC predict unseen", name) for name in UNSEEN if name not in SLOWER),
         predict_case("SVC one row", "generated", n_rows=2000, n_queries=1),
         *(probability_case(name, 1000) for name in ("letter", "htru2")),
         *(fit_case("SVR fit", name, "SVR") for name in REGRESSION),

@@ -253,7 +253,7 @@ class KernelMachine(Estimator):
 
     def _decide(self, X: Features, signs_only: bool, threads: int) -> Doubles:
         decisions = self._evaluate(X, signs_only, threads)
-        if not np.isfinite(decisions).all():
+        if not get_backend().arrays.all_finite(decisions.ravel(), threads):
             raise ValueError("X has values so large that the kernel overflows float64.")
         return decisions
 
