@@ -8,6 +8,7 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise ImportError(
-                f"This needs {module}, from the '{extra}' extra: pip install 'nearplane[{extra}]'",
+                f"This needs {module}, from the '{extra}' extra. In nearplane's source folder, "
+                f"run: pip install '.[{extra}]'",
                 name=module,
             )

@@ -169,7 +169,7 @@ def test_a_missing_extra_is_named(extra, module, command, monkeypatch):
     for name in [name for name in sys.modules if name.startswith(package)]:
         monkeypatch.delitem(sys.modules, name)
     status, _, err = command("predict m.npl in -o out --scheduler inproc://unused")
-    assert (status, err.count("\n"), f"pip install 'nearplane[{extra}]'" in err) == (1, 1, True)
+    assert (status, err.count("\n"), f"pip install '.[{extra}]'" in err) == (1, 1, True)
 
 
 def start(line, **options):
