@@ -61,4 +61,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render(), "utf-8")
+    PAGE.write_text(render())

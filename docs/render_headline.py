@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 DOCS = Path(__file__).parent
 ROW = re.compile(r"^\| \[(.+?)\]\(.+?\) \|.+\| ([\d.]+)x \| ([\d.]+)x \|$", re.MULTILINE)
 
-rows = ROW.findall((DOCS.parent / "README.md").read_text("utf-8"))
+rows = ROW.findall((DOCS.parent / "README.md").read_text())
 jobs = [job.replace("`", "") for job, _, _ in rows]
 means, floors = ([float(row[column]) for row in rows] for column in (1, 2))
 

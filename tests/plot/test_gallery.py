@@ -67,7 +67,7 @@ def kernels(models, X, y, **_):
 @pytest.mark.parametrize("name", sorted(path.stem for path in DOCS.glob("examples/*.py")))
 def test_example(name):
     globals()[name](**runpy.run_path(str(DOCS / "examples" / f"{name}.py")))
-    links = re.findall(r"\]\((.*?)\)", (DOCS / "gallery.md").read_text(encoding="utf-8"))
+    links = re.findall(r"\]\((.*?)\)", (DOCS / "gallery.md").read_text())
     assert {f"examples/{name}.py", f"images/gallery/{name}.png"} <= set(links)
     assert (DOCS / "images" / "gallery" / f"{name}.png").exists()
 
