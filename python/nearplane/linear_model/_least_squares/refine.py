@@ -15,6 +15,8 @@ from nearplane.linear_model._least_squares.problem import Problem
 
 # Relative to the largest terms of the fit, so that one a million times smaller has 12 digits.
 _TOLERANCE = 1e-18
+# Past this error of a step, the terms cancel so far that much smaller ones matter too.
+_ILL_CONDITIONED, _EXTRA_DIGITS = 1e-4, 1e-4
 _MAX_STEPS = 12
 
 
@@ -29,6 +31,8 @@ def refine(problem: Problem, basis: Basis, alpha: float, n_outputs: int) -> None
         high[np.arange(k, n_outputs), basis.dropped] = -1
     size = np.abs(basis.coef[:n_outputs]) @ scale
     tolerance = _TOLERANCE * (size + _TOLERANCE**0.5 * basis.norms[basis.outputs[:n_outputs]])
+    if basis.error > _ILL_CONDITIONED:
+        tolerance *= _EXTRA_DIGITS
 
     previous: Doubles | float = np.inf
     for _ in range(_MAX_STEPS):
