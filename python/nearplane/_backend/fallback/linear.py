@@ -21,6 +21,8 @@ _BLOCK_VALUES = 1 << 16
 # A task must be short enough for Ctrl-C to wait for.
 _TASK_VALUES = 1 << 19
 _OUTPUTS_PER_PASS = 16
+# Extended sums for each column: enough to vectorise, and few enough to stay in the cache.
+_LANES = 256
 # With more outputs, or rows that are not contiguous, BLAS scores faster than a plain loop.
 _FEW_OUTPUTS = 3
 
@@ -181,22 +183,25 @@ def _add_residual_products(
     low: Doubles,
     sums: Doubles,
 ) -> None:
-    """Add to the extended `sums`, one for each column and each position in the block."""
+    """Add to the extended `sums`, of which each column has one for each lane."""
     width, count = columns.shape
     r, r_low = targets.copy(), np.zeros(count)
     for j in range(width):
+        b, b_low = -high[j], -low[j]
         for i in range(count):
-            term, term_low = _multiply(columns[j, i], -high[j], -low[j])
+            term, term_low = _multiply(columns[j, i], b, b_low)
             r[i], r_low[i] = _add(r[i], r_low[i], term, term_low)
     for i in range(count):
         residual, residual_low = _add(r[i], 0.0, r_low[i], 0.0)
         r[i], r_low[i] = _multiply(weights[i], residual, residual_low)
-        sums[0, width, i] += r[i] * residual
+        sums[0, width, i % _LANES] += r[i] * residual
     for j in range(width):
         total, total_low = sums[0, j], sums[1, j]
-        for i in range(count):
-            term, term_low = _multiply(columns[j, i], r[i], r_low[i])
-            total[i], total_low[i] = _add(total[i], total_low[i], term, term_low)
+        for begin in range(0, count, _LANES):
+            x, factor, factor_low = columns[j, begin:], r[begin:], r_low[begin:]
+            for i in range(min(_LANES, count - begin)):
+                term, term_low = _multiply(x[i], factor[i], factor_low[i])
+                total[i], total_low[i] = _add(total[i], total_low[i], term, term_low)
 
 
 @jit
@@ -229,7 +234,7 @@ def residual_products(
     result = np.empty((len(high), width + 2))
     for first in range(0, len(high), _OUTPUTS_PER_PASS):
         outputs = range(first, min(first + _OUTPUTS_PER_PASS, len(high)))
-        sums = np.zeros((len(outputs), 2, width + 2, block))
+        sums = np.zeros((len(outputs), 2, width + 2, min(block, _LANES)))
         for begin in range(0, n_rows, block):
             rows, count = slice(begin, begin + block), min(block, n_rows - begin)
             columns = np.ones((width + 1, count))
