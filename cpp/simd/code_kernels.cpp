@@ -14,12 +14,13 @@ namespace {
 
 constexpr Index kWordLanes = kLanes<std::int32_t>;
 // A tile of sums takes as many registers as the operands leave free.
-constexpr Index kTileBatches = 4;
-constexpr Index kGroupSize = kWordLanes == 16 ? 6 : kRegisters == 32 ? 4 : 2;
+struct Tile {
+  static constexpr Index kBatches = 4, kQueries = kWordLanes == 16 ? 6 : kRegisters == 32 ? 4 : 2;
+};
 
 // A likeness adds each word to a partial sum, and closes that into the whole after kRun words.
 // With no runs, the partial sum is the whole.
-struct NoRuns {
+struct NoRuns : Tile {
   static constexpr Index kRun = 0;
 };
 
@@ -30,6 +31,8 @@ struct NoRuns {
 // rows. Those fit if the sizes of the codes add up to kMostInHalf at most.
 struct Products {
   static constexpr Index kRun = kRunWords;
+  // These are so quick that wider tiles wait for their rows.
+  static constexpr Index kBatches = 2, kQueries = 4;
   static constexpr int kBias = 128, kLeastDivisor = 2, kMostInHalf = 255;
 
   static Halves open(const CodeQuery& query, Index run) {
@@ -77,7 +80,7 @@ struct Products : NoRuns {
 #endif
 
 // Counts are kept in bytes for as long as they stay below 128.
-struct ByteCounts {
+struct ByteCounts : Tile {
   static Words open(const CodeQuery&, Index) { return Words{}; }
   static Words close(Words sums, Words run, const CodeQuery&) { return subtract_bytes(sums, run); }
 };
@@ -106,22 +109,24 @@ struct CountedBitMatches : NoRuns {
 };
 #endif
 
-[[gnu::always_inline]] inline void store_tile(const Words (&sums)[kTileBatches], std::int32_t* to) {
-  for (Index b = 0; b < kTileBatches; ++b) as_batch(sums[b]).store_unaligned(to + b * kWordLanes);
+template <Index kBatches>
+[[gnu::always_inline]] inline void store_tile(const Words (&sums)[kBatches], std::int32_t* to) {
+  for (Index b = 0; b < kBatches; ++b) as_batch(sums[b]).store_unaligned(to + b * kWordLanes);
 }
 
-[[gnu::always_inline]] inline void list_tile_hits(const Words (&sums)[kTileBatches],
-                                                  Index first_row, CodeQuery& query) {
+template <Index kBatches>
+[[gnu::always_inline]] inline void list_tile_hits(const Words (&sums)[kBatches], Index first_row,
+                                                  CodeQuery& query) {
   const Batch<std::int32_t> least(query.least_likeness);
   auto best = as_batch(sums[0]);
-  for (Index b = 1; b < kTileBatches; ++b) best = xsimd::max(best, as_batch(sums[b]));
+  for (Index b = 1; b < kBatches; ++b) best = xsimd::max(best, as_batch(sums[b]));
   if (xsimd::all(best < least)) [[likely]]
     return;
 
-  alignas(64) std::int32_t likeness[kTileBatches * kWordLanes];
+  alignas(64) std::int32_t likeness[kBatches * kWordLanes];
   store_tile(sums, likeness);
   std::uint64_t found = 0;
-  for (Index b = 0; b < kTileBatches; ++b) {
+  for (Index b = 0; b < kBatches; ++b) {
     found |= (as_batch(sums[b]) >= least).mask() << (b * kWordLanes);
   }
   CodeHit* hit = query.hits + query.n_hits;
@@ -134,16 +139,16 @@ struct CountedBitMatches : NoRuns {
 
 template <class Likeness, Index kQueries>
 [[gnu::flatten]] void compare_group(const CodePanels panels, CodeQuery* queries) {
-  constexpr Index kRun = Likeness::kRun;
+  constexpr Index kRun = Likeness::kRun, kBatches = Likeness::kBatches;
   const Index panel_size = panels.n_words * kPanelRows;
   CodeQuery own[kQueries];  // Listing hits cannot change this copy, so it need not be read again.
   std::copy_n(queries, kQueries, own);
 
-  for (Index first = 0; first < panels.n_rows; first += kTileBatches * kWordLanes) {
+  for (Index first = 0; first < panels.n_rows; first += kBatches * kWordLanes) {
     const std::int32_t* tile = panels.words + first * panels.n_words;
     const auto add_word = [&](auto& partial, Index word) {
-      Words rows[kTileBatches];
-      for (Index b = 0; b < kTileBatches; ++b) {
+      Words rows[kBatches];
+      for (Index b = 0; b < kBatches; ++b) {
         const Index row = b * kWordLanes;
         rows[b] =
             load_words(tile + row / kPanelRows * panel_size + word * kPanelRows + row % kPanelRows);
@@ -151,13 +156,13 @@ template <class Likeness, Index kQueries>
 #pragma GCC unroll 8
       for (Index q = 0; q < kQueries; ++q) {
         const Words query = Words{} + own[q].words[word];
-        for (Index b = 0; b < kTileBatches; ++b) {
+        for (Index b = 0; b < kBatches; ++b) {
           partial[q][b] = Likeness::add(partial[q][b], rows[b], query);
         }
       }
     };
-    Words sums[kQueries][kTileBatches];
-    for (Index b = 0; b < kTileBatches; ++b) {
+    Words sums[kQueries][kBatches];
+    for (Index b = 0; b < kBatches; ++b) {
       Words start{};
       if constexpr (std::is_same_v<Likeness, Products>) {
         start -= load_words(panels.squared_norms + first + b * kWordLanes) >> 1;
@@ -171,7 +176,7 @@ template <class Likeness, Index kQueries>
     } else {
       Index run = 0;
       const auto add_run = [&](const auto& add_words) {
-        decltype(Likeness::open(*own, run)) partial[kQueries][kTileBatches];
+        decltype(Likeness::open(*own, run)) partial[kQueries][kBatches];
 #pragma GCC unroll 8
         for (Index q = 0; q < kQueries; ++q) {
           for (auto& sum : partial[q]) sum = Likeness::open(own[q], run);
@@ -179,7 +184,7 @@ template <class Likeness, Index kQueries>
         add_words(partial);
 #pragma GCC unroll 8
         for (Index q = 0; q < kQueries; ++q) {
-          for (Index b = 0; b < kTileBatches; ++b) {
+          for (Index b = 0; b < kBatches; ++b) {
             sums[q][b] = Likeness::close(sums[q][b], partial[q][b], own[q]);
           }
         }
@@ -209,6 +214,7 @@ template <class Likeness, Index kQueries>
 
 template <class Likeness>
 void compare(const CodePanels& panels, CodeQuery* queries, Index n_queries) {
+  constexpr Index kGroupSize = Likeness::kQueries;
   Index q = 0;
   for (; q + kGroupSize <= n_queries; q += kGroupSize) {
     compare_group<Likeness, kGroupSize>(panels, queries + q);
@@ -227,9 +233,10 @@ void compare_bits(const CodePanels& panels, CodeQuery* queries, Index n_queries)
 }
 
 void list_hits(CodeQuery& query, Index n_rows) {
-  for (Index first = 0; first < n_rows; first += kTileBatches * kWordLanes) {
-    Words sums[kTileBatches];
-    for (Index b = 0; b < kTileBatches; ++b) {
+  constexpr Index kBatches = Tile::kBatches;
+  for (Index first = 0; first < n_rows; first += kBatches * kWordLanes) {
+    Words sums[kBatches];
+    for (Index b = 0; b < kBatches; ++b) {
       sums[b] = load_words(query.likeness + first + b * kWordLanes);
     }
     list_tile_hits(sums, first, query);
@@ -266,7 +273,7 @@ std::int32_t reached_by(const CodeQuery& query, Index n_rows, Index k, std::int3
   return static_cast<std::int32_t>(low);
 }
 
-constexpr CodeKernels kCodeKernels{.group_size = kGroupSize,
+constexpr CodeKernels kCodeKernels{.group_size = Products::kQueries,
                                    .prepare_runs = Products::prepare,
                                    .row_bias = Products::kBias,
                                    .products = compare<Products>,
