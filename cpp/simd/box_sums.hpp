@@ -1,8 +1,10 @@
 // Lower bounds for the children of one node of a k-d tree. For *_kernels.cpp only.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
+#include "core/buffer.hpp"
 #include "neighbors/distance.hpp"
 #include "neighbors/kd_tree.hpp"
 #include "simd/bit_masks.hpp"
@@ -24,6 +26,31 @@ template <std::size_t kStep = kLanes<double> / 2>
   return values;
 }
 
+// The smallest box around some queries.
+class Hull {
+ public:
+  explicit Hull(Index features) : features_(features), corners_(2 * features) {}
+
+  template <class QueryAt>
+  void enclose(Index count, const QueryAt& query_at) {
+    for (Index j = 0; j < features_; ++j) {
+      double low = query_at(0)[j], high = low;
+      for (Index i = 1; i < count; ++i) {
+        low = std::min(low, query_at(i)[j]);
+        high = std::max(high, query_at(i)[j]);
+      }
+      corners_[j] = low, corners_[features_ + j] = high;
+    }
+  }
+
+  const double* lower() const { return corners_.data(); }
+  const double* upper() const { return corners_.data() + features_; }
+
+ private:
+  Index features_;
+  Buffer<double> corners_;
+};
+
 // The sum from a query to the nearest point of each of a node's boxes. It takes the steps of a
 // point's sum, and rounding is monotonic, so no point in the box has a smaller one.
 class BoxSums {
@@ -41,6 +68,20 @@ class BoxSums {
         const auto above_lower = xsimd::max(q, load(sides + b * kWidth));
         const auto nearest = xsimd::min(above_lower, load(sides + kFanout + b * kWidth));
         sums_[b] = metric.add(sums_[b], nearest - q);
+      }
+    }
+  }
+
+  // Likewise no query in the hull has a smaller one.
+  template <class Metric>
+  BoxSums(const Metric& metric, const neighbors::TreeNodes& nodes, Index node, const Hull& hull) {
+    for (auto& sum : sums_) sum = 0;
+    const double* sides = nodes.boxes_of(node);
+    for (Index j = 0; j < nodes.features; ++j, sides += 2 * kFanout) {
+      for (Index b = 0; b < kBatches; ++b) {
+        const auto above = load(sides + b * kWidth) - hull.upper()[j];
+        const auto below = hull.lower()[j] - load(sides + kFanout + b * kWidth);
+        sums_[b] = metric.add(sums_[b], xsimd::max(xsimd::max(above, below), Batch<double>(0)));
       }
     }
   }

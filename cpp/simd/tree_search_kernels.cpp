@@ -17,24 +17,45 @@ using namespace neighbors;
 
 constexpr Index kWidth = kLanes<double>;
 
+// Takes a home one level down, and returns whether it is still at a node. Until it reaches a leaf,
+// `first_point` is the number of that node.
+bool descend(const TreeNodes& nodes, Home& home, int choice, int shift) {
+  const Child child = nodes.children[Index{home.first_point} * kFanout + choice];
+  home.path += static_cast<std::uint64_t>(kFanout - 1 + choice) << shift;
+  home.first_point = child.first;
+  return child.count == Child::kInner;
+}
+
 // A batch of queries goes down one level at a time, so that their waits for memory overlap.
 [[gnu::flatten]] void find_homes(const TreeNodes& nodes, Matrix<const double> queries,
                                  Home* homes) {
+  const auto sums_at = [&](const Home& home, const double* point) {
+    require_intact(home.first_point >= 0 && home.first_point < nodes.size);
+    return BoxSums(Euclidean{}, nodes, home.first_point, point);
+  };
+  Hull hull(queries.cols);
   for (Index begin = 0; begin < queries.rows; begin += kWordBits) {
     const Index size = std::min(kWordBits, queries.rows - begin);
-    for (Home& home : std::span(homes + begin, size)) home.path = 1, home.first_point = 0;
-    std::uint64_t descending = low_bits(size);
-    for (int shift = 0; descending != 0 && shift + 3 < kWordBits; shift += 3) {
+    // Queries often come in the order of a scan or a track. They go as one while a box holds all.
+    hull.enclose(size, [&](Index i) { return queries.row(begin + i); });
+    Home shared{.path = 1, .first_point = 0, .query = 0};
+    int shift = 0;
+    bool at_node = true;
+    for (; at_node && shift + 3 < kWordBits; shift += 3) {
+      const unsigned holding =
+          sums_at(shared, hull.lower()).at_most(0.0) & sums_at(shared, hull.upper()).at_most(0.0);
+      if (holding == 0) break;
+      at_node = descend(nodes, shared, std::countr_zero(holding), shift);
+    }
+    for (Home& home : std::span(homes + begin, size)) {
+      home.path = shared.path, home.first_point = shared.first_point;
+    }
+    std::uint64_t descending = at_node ? low_bits(size) : 0;
+    for (; descending != 0 && shift + 3 < kWordBits; shift += 3) {
       for_each_bit(descending, [&](Index i) {
         Home& home = homes[begin + i];
-        const Index node = home.first_point;  // Until a leaf is reached.
-        require_intact(node >= 0 && node < nodes.size);
-        const BoxSums sums(Euclidean{}, nodes, node, queries.row(begin + i));
-        const int choice = sums.nearest(low_bits(kFanout));
-        const Child child = nodes.children[node * kFanout + choice];
-        home.path += static_cast<std::uint64_t>(kFanout - 1 + choice) << shift;
-        home.first_point = child.first;
-        descending ^= std::uint64_t{child.count != Child::kInner} << i;
+        const int choice = sums_at(home, queries.row(begin + i)).nearest(low_bits(kFanout));
+        descending ^= std::uint64_t{!descend(nodes, home, choice, shift)} << i;
       });
     }
   }
@@ -76,6 +97,7 @@ struct Walk {
   Index begin;
   Index size;
   std::uint64_t candidates;
+  bool has_plain_roots;
 };
 
 // A set of walks, one bit each. A list would be written at addresses that wait on each step's
@@ -99,9 +121,11 @@ class TreeWalker final : public Walker {
     const Walks all = low_bits(std::ssize(requests));
     for_each_bit(all, [&](Index i) { start(i, requests[i]); });
     Walks at_node = visit_leaves(all);
+    const std::uint64_t settled = settled_levels(requests);
     for_each_bit(all, [&](Index i) {
+      int level = 0;
       follow_path(requests[i].path, [&](Index node, int taken) {
-        push_frame(walks_[i], node, low_bits(kFanout) ^ 1u << taken);
+        if (!(settled >> level++ & 1)) push_frame(walks_[i], node, low_bits(kFanout) ^ 1u << taken);
       });
     });
     for (Walks active = all; active != 0; at_node = visit_leaves(active)) {
@@ -135,8 +159,40 @@ class TreeWalker final : public Walker {
     Walk& walk = walks_[lane];
     walk.request = request;
     walk.limit = metric_.limit(request.radius);
+    walk.has_plain_roots = has_plain_roots(request.query);
     walk.top = &frames_[lane], walk.parent = -1;
     enter(walk, follow_path(request.path, [](Index, int) {}));
+  }
+
+  // The levels at which all paths take one child, and no walk can reach another. Queries are
+  // sorted, so that is mostly so near the root.
+  std::uint64_t settled_levels(std::span<const Request> requests) {
+    std::uint64_t differences = 0, settled = 0;
+    double limit = -kInfinity;
+    for (Index i = 0; i < std::ssize(requests); ++i) {
+      differences |= requests[i].path ^ requests[0].path;
+      limit = std::max(limit, walks_[i].limit);
+    }
+    const int n_shared = std::countr_zero(differences) / 3;
+    if (requests.size() < 4 || n_shared == 0) return 0;
+    hull_.enclose(std::ssize(requests), [&](Index i) { return requests[i].query; });
+    int level = 0;
+    follow_path(requests[0].path, [&](Index node, int taken) {
+      if (level >= n_shared) return;
+      const unsigned reached = BoxSums(metric_, tree_.nodes, node, hull_).at_most(limit);
+      settled |= std::uint64_t{(reached & ~(1u << taken)) == 0} << level++;
+    });
+    return settled;
+  }
+
+  // Whether no sum from the query can overflow or underflow, so that zero means a copy of it.
+  bool has_plain_roots(const double* query) const {
+    bool is_plain = std::is_same_v<Metric, Euclidean> && std::is_same_v<T, float>;
+    for (Index j = 0; is_plain && j < tree_.nodes.features; ++j) {
+      const double size = std::abs(query[j]);
+      is_plain = (size < 0x1p200) & ((size > 0x1p-200) | (size == 0));
+    }
+    return is_plain;
   }
 
   // Calls visit(node, child taken) from the root down, and returns where the path ends.
@@ -261,7 +317,8 @@ class TreeWalker final : public Walker {
       const Index offset = std::countr_zero(chosen), point = walk.begin + offset;
       const DensePair<T> pair{columns.data + point, walk.request.query, columns.rows, columns.cols,
                               kIsScaled ? tree_.scales[point] : 1};
-      distances[count] = metric_.finish(walk.sums[offset], pair);
+      const double sum = walk.sums[offset];
+      distances[count] = walk.has_plain_roots ? std::sqrt(sum) : metric_.finish(sum, pair);
       rows[count] = tree_.points.rows[point];
       require_intact(static_cast<std::uint32_t>(rows[count]) < tree_.points.size);
     }
@@ -281,6 +338,7 @@ class TreeWalker final : public Walker {
   const KdTree<T> tree_;
   const Metric metric_;
   const Index wanted_;
+  Hull hull_{tree_.nodes.features};
   Index measured_ = 0;
   Index next_poll_ = 0;
 };

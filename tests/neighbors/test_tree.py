@@ -35,6 +35,30 @@ def draw(shape, seed):
     return X[15:], np.vstack([X[:30], 50 * rng.normal(size=(5, n_features))]), rng
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_queries_along_a_track_share_no_step_that_loses_a_neighbour(isa, metric, dtype):
+    rng = np.random.default_rng(0)
+    track = rng.integers(-2, 3, (2000, 2)).cumsum(axis=0) / 4
+    X = track.astype(dtype)
+    Q = np.vstack(
+        [track[:400], np.linspace(track[0], track[-1] * 3, 400), track[-1:].repeat(70, 0)]
+    )
+    matrix = distance_matrix(Q, X, metric, dtype=np.float64)
+    for leaf_size in (1, 30):
+        tree = KDTree(X, leaf_size, metric)
+        for k in (1, 9):
+            assert_array_equal(tree.query(Q, k), nearest_in(matrix, k))
+        assert_array_equal(tree.query_radius(Q, 1, count_only=True), (matrix <= 1).sum(axis=1))
+
+
+def test_a_query_too_near_a_float32_row_for_squares_is_not_taken_for_a_copy(engine):
+    distances, _ = KDTree(np.float32([[0, 0], [1, 1]])).query(
+        [[3e-200, 4e-200], [0, 0], [1e200, 0]]
+    )
+    np.testing.assert_allclose(distances.ravel(), [5e-200, 0, 1e200], rtol=1e-15)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 def test_same_bits_as_brute_force(engine, shape, metric):
