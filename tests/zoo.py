@@ -69,6 +69,10 @@ SPECIMENS = [
     Specimen("KNeighborsClassifier", {"algorithm": "brute"}, n_rows=300, n_cols=24),
     Specimen("KNeighborsRegressor", {"algorithm": "kd_tree", "metric": "cosine"}),
     Specimen("KNeighborsRegressor", {"metric": "canberra"}),
+    Specimen("NearestNeighbors", {"metric": "sqeuclidean"}),
+    Specimen("NearestNeighbors", {"metric": "haversine"}, n_cols=2),
+    Specimen("NearestNeighbors", {"metric": "correlation"}, n_cols=4),
+    Specimen("NearestNeighbors", {"metric": "seuclidean", "metric_params": {"V": [1, 2, 3]}}),
     Specimen("NearestNeighbors", {"metric": "cosine"}, "sparse", n_cols=12),
     Specimen("NearestNeighbors", {"metric": "hamming"}, "binary", n_cols=40),
     Specimen("NearestNeighbors", {"metric": "hamming"}, "codes", n_cols=12),
@@ -105,7 +109,6 @@ SPECIMENS = [
     Specimen("Perceptron", {"variant": "averaged"}, "float32"),
     Specimen("Ridge", {}, "sparse", n_cols=12),
 ]
-SPECIMENS = [s for s in SPECIMENS if s.name in ESTIMATOR_NAMES]
 
 
 def answers(model, queries):

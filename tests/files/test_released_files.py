@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.sparse import issparse
+from scipy.spatial.distance import cdist
 
 import nearplane
 from nearplane._state import FORMAT_VERSION, Persistent, persistent_classes
@@ -35,6 +36,12 @@ def streamed_least_squares():
     return nearplane.LinearRegression().partial_fit(X, y), queries
 
 
+def precomputed_distances():
+    X, y, queries = Specimen("KNeighborsRegressor").problem(20)
+    model = nearplane.KNeighborsRegressor(metric="precomputed").fit(cdist(X, X), y)
+    return model, cdist(queries, X)
+
+
 def as_table(X):
     colours = np.where(X[:, 2] > 0, "red", "green")
     return pl.DataFrame({"width": X[:, 0], "height": X[:, 1], "colour": colours})
@@ -48,7 +55,10 @@ def table_model():
 
 
 MAKERS = {re.sub(r"[^\w.]+", "-", str(specimen)): specimen.fitted for specimen in SPECIMENS}
-MAKERS |= {maker.__name__: maker for maker in (kd_tree, streamed_least_squares, table_model)}
+MAKERS |= {
+    maker.__name__: maker
+    for maker in (kd_tree, precomputed_distances, streamed_least_squares, table_model)
+}
 
 
 def ask(model, queries):
@@ -81,7 +91,7 @@ def test_a_released_model_gives_its_recorded_answers(backend, path):
 
 
 @pytest.mark.parametrize("name", MAKERS)
-def test_a_released_model_has_every_attribute_of_a_new_one(name):
+def test_a_released_model_has_every_attribute_of_a_new_one(cpp, name):
     paths = [path for path in FILES if path.stem == name]
     assert paths, "add this model's files, as the top of this module says"
     expected = attribute_names(MAKERS[name]()[0])
