@@ -10,7 +10,7 @@ lazy from nearplane import diagnostics as diagnostics
 lazy from nearplane import plot as plot
 lazy from nearplane._config import show_config
 lazy from nearplane._files.models import load, save
-lazy from nearplane.batch import predict_file
+lazy from nearplane.batch import predict_file as predict_file
 lazy from nearplane.linear_model import (
     LeastSquaresClassifier,
     LinearRegression,
@@ -30,6 +30,7 @@ lazy from nearplane.neighbors import (
 )
 lazy from nearplane.svm import SVC, SVCCV, SVR, LinearSVC
 
+# `plot` and `predict_file` need extras, so `import *` and `help` must not reach for them.
 __all__ = [
     "SVC",
     "SVCCV",
@@ -49,7 +50,10 @@ __all__ = [
     "Perceptron",
     "Ridge",
     "load",
-    "predict_file",
     "save",
     "show_config",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

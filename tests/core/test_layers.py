@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 import nearplane
+from tests.support import run_python
 
 PACKAGE = Path(nearplane.__file__).parent
 # A module may import from its own package and from those before it.
@@ -49,3 +50,14 @@ def test_no_import_points_upwards():
         if imported != package.stem and LEVEL[imported] >= LEVEL[package.stem]
     ]
     assert upwards == []
+
+
+def test_the_package_can_be_listed_without_its_extras():
+    code = """
+        import pydoc, sys
+        sys.modules.update(dict.fromkeys(["polars", "pyarrow", "matplotlib", "dask"]))
+        from nearplane import *
+        import nearplane
+        print(SVC.__name__, "LinearSVC" in pydoc.render_doc(nearplane))
+    """
+    assert run_python(code).stdout == "SVC True\n"

@@ -82,7 +82,7 @@ def _priced_tree(
         return None, math.inf
     tree = TreeIndex.build(X, metric, leaf_size, threads)
     for n_probes in (8, 64):
-        time = costs.tree(tree.cost(_sample(X, n_probes), costs.k_probed, threads))
+        time = costs.tree(tree.cost(_sample(X, n_probes), costs.k_probed))
         if not 0.25 < time / rival < 3:
             break
     return tree, time

@@ -74,10 +74,11 @@ class TreeIndex(Index):
     def count_within(self, queries: Floats, radii: Doubles, threads: int) -> Indices:
         return get_backend().tree.count_within(self._arrays(), queries, radii, threads)
 
-    def cost(self, queries: Floats, k: int, threads: int) -> float:
+    def cost(self, queries: Floats, k: int) -> float:
         """The mean number of points and boxes that a search for k neighbours measures."""
         results = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        return get_backend().tree.nearest(self._arrays(), queries, *results, threads) / len(queries)
+        # Queries share work in groups, which more threads would cut differently.
+        return get_backend().tree.nearest(self._arrays(), queries, *results, 1) / len(queries)
 
     def _arrays(self) -> Tree:
         arrays = self.columns, self.rows, self.children, self.boxes

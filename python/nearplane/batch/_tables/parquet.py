@@ -1,7 +1,7 @@
 """Parquet files, and folders of them.
 
 Arrow streams the pages of a row group. Polars fetches whole groups, of a million rows in pandas'
-files, and took twice the time and the memory. Arrow is imported late, for the sake of CSV jobs.
+files, and so takes twice the time and the memory. Arrow is imported late, for the sake of CSV jobs.
 """
 
 import re

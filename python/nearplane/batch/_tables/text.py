@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-# Polars takes about 2 ms to start on a chunk. Larger ones than this were no faster.
+# Polars takes about 2 ms to start on a chunk. Larger ones than this are no faster.
 CHUNK_BYTES = 8 << 20
 MAX_RECORD_BYTES = 64 << 20
 
