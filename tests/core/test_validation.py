@@ -259,7 +259,9 @@ def test_a_frame_is_read_as_scikit_learn_reads_it(frame):
     ours, theirs = Recorder().fit(frame), Recorder()
     expected = validate_data(theirs, frame, dtype=[np.float64, np.float32])
     np.testing.assert_array_equal(check_features(ours, frame, reset=False), expected)
-    np.testing.assert_equal(vars(ours), vars(theirs))
+    assert ours.n_features_in_ == theirs.n_features_in_
+    names = [name for name in frame.columns if isinstance(name, str)]
+    assert list(getattr(ours, "feature_names_in_", ())) == names
 
 
 def test_a_null_in_a_column_of_integers_is_named():

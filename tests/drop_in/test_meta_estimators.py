@@ -31,10 +31,11 @@ def test_pipeline_on_a_frame(name, frame):
     table = frame({"u": X[:, 0], "v": X[:, 1]})
     scaler = StandardScaler().set_output(transform=frame.__module__.split(".")[0])
     pipeline = clone(make_pipeline(scaler, new_estimator(name))).fit(table, y)
-    assert list(pipeline[-1].feature_names_in_) == ["u", "v"]
+    scaled = pipeline[0].transform(table)
+    assert list(pipeline[-1].feature_names_in_) == list(scaled.columns)
     assert pipeline.score(table, y) > 0.9
     with pytest.raises(ValueError, match="same order"):
-        pipeline[-1].predict(table[["v", "u"]])
+        pipeline[-1].predict(scaled[list(scaled.columns)[::-1]])
 
 
 def test_grid_search_in_two_processes_matches_one():

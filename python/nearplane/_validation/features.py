@@ -1,6 +1,8 @@
 """Validation of X. Clean arrays take a short path around scikit-learn's checks (120 us a call)."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -141,8 +143,9 @@ def check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
             estimator.n_features_in_ = numeric.shape[1]
         if numeric.shape[1] == getattr(estimator, "n_features_in_", None):
             return numeric
-    if numeric is None and (values := _check_plain_frame(estimator, X, reset)) is not None:
-        return values
+    if numeric is None and (names := plain_column_names(X)):
+        _check_names(estimator, X, names, reset)
+        return as_numeric(X, estimator) if (values := plain_values(X)) is None else values
     if numeric is None and not hasattr(X, "columns"):
         X = numeric = as_numeric(X, estimator)
     # A frame's names come first: a missing column explains more than the NaN it leaves behind.
@@ -150,16 +153,16 @@ def check_columns(estimator: Any, X: DataLike, reset: bool) -> Any:
     return as_numeric(X, estimator) if numeric is None else numeric
 
 
-def _check_plain_frame(estimator: Any, X: Any, reset: bool) -> Array | None:
-    """Return None for a frame that needs scikit-learn's conversions or its error messages."""
-    names = plain_column_names(X)
-    if names is None or not (reset or names == list(getattr(estimator, "feature_names_in_", ()))):
-        return None
-    values = plain_values(X)
-    if reset and values is not None:
+def _check_names(estimator: Any, frame: Any, names: list[str], reset: bool) -> None:
+    if reset:
         estimator.n_features_in_ = len(names)
         estimator.feature_names_in_ = np.array(names, dtype=object)
-    return values
+    elif names != (fitted := list(getattr(estimator, "feature_names_in_", ()))):
+        # scikit-learn words the error, but its older versions see no names in a Polars frame.
+        with warnings.catch_warnings(action="ignore") if fitted else nullcontext():
+            validate_data(estimator, frame, reset=False, skip_check_array=True)
+        if fitted:
+            raise ValueError(f"Feature names must be those of fit, in the same order: {fitted}.")
 
 
 def as_numeric(X: DataLike, estimator: Any) -> Any:
