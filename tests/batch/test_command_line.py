@@ -160,16 +160,20 @@ def test_a_linear_prediction_waits_for_no_library_that_it_does_not_use(command):
 
 
 @pytest.mark.parametrize(("extra", "module"), [("io", "polars"), ("dask", "distributed")])
-def test_a_missing_extra_is_named(extra, module, command, monkeypatch):
+def test_a_missing_extra_is_named(extra, module, command):
     command(f"{FIT} -m logistic")
     Path("in").mkdir()
     TABLE.to_parquet("in/a.parquet")
-    monkeypatch.setitem(sys.modules, module, None)
-    package = "nearplane.batch" if extra == "io" else "nearplane.batch.cluster"
-    for name in [name for name in sys.modules if name.startswith(package)]:
-        monkeypatch.delitem(sys.modules, name)
-    status, _, err = command("predict m.npl in -o out --scheduler inproc://unused")
-    assert (status, err.count("\n"), f"pip install '.[{extra}]'" in err) == (1, 1, True)
+    # In a new process, as this one has resolved its lazy imports.
+    code = f"""
+        import sys
+        sys.modules[{module!r}] = None
+        from nearplane.cli import main
+        sys.exit(main("predict m.npl in -o out --scheduler inproc://unused".split()))
+    """
+    result = run_python(code, check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert f"pip install '.[{extra}]'" in result.stderr
 
 
 def start(line, **options):

@@ -106,7 +106,7 @@ def solve_squared_hinge(
         if wide or not (design.dense or forms_hessian(design, penalty, 1)):
             if not (crowded := _stalls_descent(problems)):
                 planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
-        elif problems.previous is None:
+        elif problems.previous is None and Options(precision, problems.max_iter).takes_short_cuts:
             if design.n_columns > max(100, design.n_rows / 100):
                 planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
             small = design.n_rows <= _MAX_FINITE_ROWS and design.n_columns <= _MAX_FINITE_COLUMNS
