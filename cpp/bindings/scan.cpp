@@ -46,10 +46,9 @@ DenseIndex as_uncoded_index(py::handle table) {
 
 Coding as_coding(py::handle name, const DenseIndex& index) {
   const Coding coding = coding_named(name.cast<std::string>());
-  const bool squares = std::holds_alternative<Euclidean>(index.metric) ||
-                       std::holds_alternative<Cosine>(index.metric);
-  require(coding == Coding::rounded ? squares && index.rows.cols <= kMaxRoundedCols
-                                    : std::holds_alternative<Hamming>(index.metric),
+  require(coding == Coding::rounded
+              ? sums_squares(index.metric) && index.rows.cols <= kMaxRoundedCols
+              : std::holds_alternative<Hamming>(index.metric),
           "The coding does not suit the metric or the number of columns.");
   return coding;
 }

@@ -156,6 +156,8 @@ struct Cosine {
   static constexpr double kNearSum = 0.5;
   // Scaling alone leaves parallel rows this far apart.
   static constexpr double kNoiseSum = 0x1p-100;
+  // Beyond kNearSum / 2, with room for rounding: here the product alone gives the distance.
+  static constexpr double kFar = 0.26;
 
   template <class V>
   [[gnu::always_inline]] V add(V sum, V difference) const {
@@ -213,6 +215,10 @@ double inverse_norm(const T* row, Index size, Index stride = 1) {
 }
 
 using AnyMetric = std::variant<Euclidean, Cosine, Manhattan, Chebyshev, Minkowski, Hamming>;
+
+inline bool sums_squares(const AnyMetric& metric) {
+  return std::holds_alternative<Euclidean>(metric) || std::holds_alternative<Cosine>(metric);
+}
 
 inline AnyMetric metric_named(std::string_view name, double p, Index n_cols) {
   if (name == "euclidean") return Euclidean{};

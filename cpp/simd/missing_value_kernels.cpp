@@ -32,9 +32,9 @@ void scaled_squares(Matrix<const double> queries, Matrix<const double> rows, Mat
 #pragma GCC unroll 4
         for (Index r = 0; r < kRowsAtOnce; ++r) {
           const Doubles difference = load(&panel[j * kWidth]) - group[r][j];
-          const auto is_missing = xsimd::isnan(difference);
-          totals[r] += xsimd::select(is_missing, Doubles(0), difference * difference);
-          shared[r] += xsimd::select(is_missing, Doubles(0), Doubles(1));
+          const auto is_shared = xsimd::bitwise_cast(difference == difference);
+          totals[r] += is_shared & (difference * difference);
+          shared[r] += is_shared & Doubles(1);
         }
       }
       for (Index r = 0; r < std::min(kRowsAtOnce, rows.rows - first); ++r) {

@@ -38,9 +38,12 @@ struct FusedSquares {
   }
 };
 
+struct OneMinusProduct {};
+
 template <class T, class Metric>
 Index scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index cols,
                  QueryPanel<T> queries, ScanHit* hits) {
+  constexpr bool kMultiplies = std::is_same_v<Metric, OneMinusProduct>;
   ScanHit* hit = hits;
   for (Index first = 0; first < n_rows; first += kRowGroup) {
     Batch<T> sums[kRowGroup];
@@ -49,12 +52,17 @@ Index scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index 
       const auto column = load(queries.values + j * kLanes<T>);
 #pragma GCC unroll 8
       for (Index r = 0; r < kRowGroup; ++r) {
-        sums[r] = metric.add(sums[r], column - Batch<T>(rows[first + r][j]));
+        if constexpr (kMultiplies)
+          sums[r] += column * rows[first + r][j];
+        else
+          sums[r] = metric.add(sums[r], column - rows[first + r][j]);
       }
     }
     const auto limits = load(queries.limits);
 #pragma GCC unroll 8
-    for (Index r = 0; r < kRowGroup; ++r) hit = list_hits(sums[r], limits, first + r, 0, hit);
+    for (Index r = 0; r < kRowGroup; ++r) {
+      hit = list_hits(kMultiplies ? T{1} - sums[r] : sums[r], limits, first + r, 0, hit);
+    }
   }
   return hit - hits;
 }
@@ -92,7 +100,9 @@ Index scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n
   return std::visit(
       [&]<class Metric>(const Metric& metric) {
         using neighbors::Euclidean, neighbors::Cosine;
-        if constexpr (std::is_same_v<Metric, Euclidean> || std::is_same_v<Metric, Cosine>) {
+        if constexpr (std::is_same_v<Metric, Cosine> && kOrder == Order::exact) {
+          return scan_by(OneMinusProduct{});
+        } else if constexpr (std::is_same_v<Metric, Euclidean> || std::is_same_v<Metric, Cosine>) {
           return scan_by(std::conditional_t<kOrder == Order::fused, FusedSquares, Euclidean>{});
         } else {
           return scan_by(metric);
@@ -122,31 +132,48 @@ Index scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n
 
 // Terms are formed along each row, then transposed so that a lane adds one row's in column order.
 // The zeros past the last column change no sum.
-template <class T, class Term>
-[[gnu::flatten]] void ordered_sums(const T* const* rows, Index n_rows, const double* query,
-                                   Index cols, double* sums, const Term& term) {
-  for (Index first = 0; first < n_rows; first += kDoubleLanes) {
-    Doubles total(0.0);
-    const auto add_columns = [&](Index j, const auto& read) {
-      const Doubles q = read(query + j);
+template <Index kBatches, class T, class Term>
+[[gnu::flatten]] void sum_batches(const T* const* rows, Index first, const double* query,
+                                  Index cols, double* sums, const Term& term) {
+  Doubles totals[kBatches];
+  for (Doubles& total : totals) total = 0.0;
+  const auto add_columns = [&](Index j, const auto& read) {
+    const Doubles q = read(query + j);
+#pragma GCC unroll 2
+    for (Index b = 0; b < kBatches; ++b) {
       Doubles terms[kDoubleLanes];
 #pragma GCC unroll 8
       for (Index r = 0; r < kDoubleLanes; ++r) {
-        terms[r] = term(read(rows[first + r] + j), q, first + r);
+        const Index row = first + b * kDoubleLanes + r;
+        terms[r] = term(read(rows[row] + j), q, row);
       }
       transpose(terms);
 #pragma GCC unroll 8
-      for (const Doubles& column : terms) total += column;
-    };
-    Index j = 0;
-    for (; j + kDoubleLanes <= cols; j += kDoubleLanes) {
-      add_columns(j, [](const auto* from) { return load_as_double(from); });
+      for (const Doubles& column : terms) totals[b] += column;
     }
-    if (j < cols) {
-      add_columns(j, [&](const auto* from) { return load_first_as_double(from, cols - j); });
-    }
-    total.store_unaligned(sums + first);
+  };
+  Index j = 0;
+  for (; j + kDoubleLanes <= cols; j += kDoubleLanes) {
+    add_columns(j, [](const auto* from) { return load_as_double(from); });
   }
+  if (j < cols) {
+    add_columns(j, [&](const auto* from) { return load_first_as_double(from, cols - j); });
+  }
+  for (Index b = 0; b < kBatches; ++b) totals[b].store_unaligned(sums + first + b * kDoubleLanes);
+}
+
+// Each addition waits for the last, so two batches of rows take little longer than one.
+template <class T, class Term>
+void ordered_sums(const T* const* rows, Index n_rows, const double* query, Index cols, double* sums,
+                  const Term& term) {
+  Index first = 0;
+  if constexpr (2 * kDoubleLanes <= kRowGroup) {
+    for (; first + kDoubleLanes < n_rows; first += 2 * kDoubleLanes) {
+      sum_batches<2>(rows, first, query, cols, sums, term);
+    }
+  }
+  for (; first < n_rows; first += kDoubleLanes)
+    sum_batches<1>(rows, first, query, cols, sums, term);
 }
 
 template <class T>

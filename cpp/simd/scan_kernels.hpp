@@ -32,7 +32,7 @@ struct ScanKernels {
   // can be `lanes` for each row, padding included.
   using Scan = Index (*)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
                          Index cols, QueryPanel<T> queries, ScanHit* hits);
-  // With the operations of distance.hpp, in its order.
+  // With the operations of distance.hpp, in its order. A cosine score is one minus the product.
   Scan ordered_scan;
   // With fused multiply-add.
   Scan fused_scan;

@@ -51,10 +51,20 @@ def test_metrics_are_scipys(backend, data, algorithm, metric, params):
     assert_nearest(model.kneighbors(), among_rows, rtol=1e-10)
 
 
-@pytest.mark.parametrize("metric", ["dice", "hamming", "jaccard", "russellrao", "yule"])
-def test_boolean_metrics_keep_ties_in_order(backend, metric):
-    X = np.random.default_rng(0).random((200, 9)) < 0.6
+@pytest.mark.parametrize("shape", [(200, 9), (300, 700)])
+@pytest.mark.parametrize(
+    "metric", ["dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+)
+def test_boolean_metrics_keep_ties_in_order(backend, metric, shape):
+    X = np.random.default_rng(0).random(shape) < 0.6
     assert_nearest(NearestNeighbors(metric=metric).fit(X).kneighbors(X), cdist(X, X, metric))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_wide_rows_are_compared_in_tiles(n_jobs):
+    X = np.random.default_rng(0).random((130, 1500))
+    model = NearestNeighbors(metric="canberra", n_jobs=n_jobs).fit(X)
+    assert_nearest(model.kneighbors(X[:70] / 2), cdist(X[:70] / 2, X, "canberra"))
 
 
 @pytest.mark.parametrize("metric", ["braycurtis", "correlation", "dice", "sokalsneath"])

@@ -33,7 +33,9 @@ def test_filter_never_drops_a_true_neighbour(engine, distortion, metric):
     first = 4 * list(DISTORTIONS).index(distortion)
     for seed in range(first, first + 4):
         X, Q = hard_problem(distortion, seed)
-        assert_exact(build_scan(X, metric, 2), X, Q, ks=(1, 40, 7))
+        assert_exact(
+            build_scan(X, metric, 2), X, Q, ks=(1, 40, 7, 300) if seed % 3 == 0 else (1, 300, 40, 7)
+        )
 
 
 def test_rounding_errors_that_all_point_one_way_drop_no_neighbour(isa):

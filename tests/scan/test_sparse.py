@@ -19,7 +19,7 @@ def test_sparse_search_gives_the_bits_of_the_dense_definition(engine, name, dens
     for seed, distortion in enumerate(DISTORTIONS):
         dense = hard_problem(distortion, seed, n_rows=300, n_queries=35)
         X, Q = (csr_matrix(A * (rng.random(A.shape) < density)) for A in dense)
-        assert_exact(build_scan(X, Metric(name), 2), X, Q)
+        assert_exact(build_scan(X, Metric(name), 2), X, Q, ks=(1, 50, 7))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

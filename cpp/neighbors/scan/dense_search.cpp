@@ -46,6 +46,11 @@ struct Route {
   explicit Route(std::optional<Precision> chosen) : precision(chosen) {}
 };
 
+// How many rows an exact sweep covers in the time that it takes to filter and measure one.
+Index sweep_advantage(const DenseIndex& index) {
+  return sums_squares(index.metric) ? 4 + 384 / (32 + index.rows.cols) : 16;
+}
+
 void plan_routes(const DenseIndex& index, const DenseRows& queries, Index k,
                  std::deque<Route>& routes) {
   // Keeps the error of a float32 sum under one part in a hundred.
@@ -56,21 +61,20 @@ void plan_routes(const DenseIndex& index, const DenseRows& queries, Index k,
     return std::holds_alternative<Metric>(index.metric);
   };
   const bool is_minkowski = is(Minkowski(2));
-  const bool takes_many = 16 * k > index.list.size();
-
-  if (index.codes && (!takes_many || is(Hamming{}))) routes.emplace_back(std::nullopt);
-  // If a good share of the rows is wanted, exact scores are cheaper than measuring them all.
-  if ((k == 0 || takes_many) && !is_minkowski && !is(Cosine{})) {
-    routes.emplace_back(Precision::exact);
-    return;
-  }
+  const bool takes_many = sweep_advantage(index) * k > index.list.size();
   const bool both_single = index.rows.as<float>() && queries.as<float>();
   const bool may_narrow = queries.rows >= kFewestNarrowedQueries && !is(Hamming{});
   // High powers would often leave the range of float32.
-  if ((both_single || may_narrow) && queries.cols <= kMostSingleCols && !is_minkowski) {
-    routes.emplace_back(Precision::single);
-  }
-  routes.emplace_back(Precision::full);
+  const bool suits_single =
+      (both_single || may_narrow) && queries.cols <= kMostSingleCols && !is_minkowski;
+  // If a good share of the rows is wanted, exact scores are cheaper than measuring them all. A
+  // radius may take any share, so it gets one try at a filter.
+  const bool ends_exact = (k == 0 || takes_many) && !is_minkowski;
+  const bool filters_radius = k == 0 && !index.codes && sums_squares(index.metric);
+
+  if (index.codes && (!takes_many || is(Hamming{}))) routes.emplace_back(std::nullopt);
+  if (suits_single && (!ends_exact || filters_radius)) routes.emplace_back(Precision::single);
+  routes.emplace_back(ends_exact ? Precision::exact : Precision::full);
 }
 
 struct Search {
@@ -91,8 +95,7 @@ class BlockSearch {
       : search_(search),
         index_(search.index),
         k_(search.answers.k()),
-        // Measuring a row costs as much as sweeping some thirty plainly.
-        room_(std::min<Index>(index_.list.size() / 32, 4096) + 4 * k_ + 64),
+        room_(std::min<Index>(index_.list.size() / rows_for_one_measured(), 4096) + 4 * k_ + 64),
         block_(search.block_size),
         sweeps_(search.routes.size()),
         query_values_(search.queries.cols) {}
@@ -125,6 +128,9 @@ class BlockSearch {
   const Work& work() const { return work_; }
 
  private:
+  // How many rows the next sweep covers in the time that one is measured.
+  Index rows_for_one_measured() const { return k_ == 0 ? sweep_advantage(index_) : 32; }
+
   // Returns the queries that need a search.
   std::vector<Query*> start(std::span<const Index> rows) {
     std::vector<Query*> open;
@@ -149,7 +155,7 @@ class BlockSearch {
     for (Query* query : queries) (sweep.admit(*query) ? open : left).push_back(query);
     for (const Index followed : {k_, Index{0}}) {
       for (Query* query : open) {
-        query->shortlist.start(2 * followed > end_ - begin_ ? 0 : followed,
+        query->shortlist.start(followed < end_ - begin_ ? followed : 0,
                                sweep.limit_for(*query, query->found.bound()));
         search_.answers.start(query->found, query->row);
       }
@@ -215,7 +221,7 @@ class BlockSearch {
 
   void tighten(const Sweep& sweep, Query& query) {
     Shortlist& shortlist = query.shortlist;
-    if (const double kth = shortlist.kth_score(); kth < kInfinity) {
+    if (const double kth = shortlist.recent_kth_score(); kth < kInfinity) {
       shortlist.lower_limit(sweep.guess_limit(query, kth));
     }
     if (shortlist.size() <= 2 * room_) return;
@@ -246,9 +252,10 @@ class BlockSearch {
     if (std::exchange(loaded_query_, query.row) != query.row) {
       search_.queries.read(query.row, query.scale, query_values_.data());
     }
-    if (sweep.is_exact()) return finish_sums(index_, query_values_.data(), taken_, query.found);
+    if (sweep.is_exact()) finish_scores(index_, query_values_.data(), taken_, query.found);
     work_.measured += std::ssize(taken_);
-    measure(search_.context, index_, query_values_.data(), taken_, query.found);
+    measure(search_.context, index_, query_values_.data(), taken_, query.found, were_far_);
+    query.found.sift();
   }
 
   Search& search_;
@@ -262,6 +269,7 @@ class BlockSearch {
   std::vector<Candidate> taken_;
   Buffer<double> query_values_;
   Index loaded_query_ = -1;
+  bool were_far_ = false;
   Work work_;
   Index* pairs_ = nullptr;  // The part of work_ that the present sweep adds to.
 };
@@ -283,7 +291,7 @@ Index choose_block_size(const DenseRows& queries, Index k, bool probes, int thre
   const Index fitting = std::max<Index>(kScratchBytes / (8 * queries.cols + 256 * k), 1);
   const Index largest = std::min(fitting, (probes ? 20 : 4) * kMultiple);
   const Index share = ceil_div(queries.rows, threads);
-  if (share <= kMultiple) return std::min(share, largest);
+  if (share <= kMultiple || threads == 1) return std::min(share, largest);
   // Several blocks a thread, so that they finish together.
   return std::min(round_up(ceil_div(share, probes ? 4 : 8), kMultiple), largest);
 }

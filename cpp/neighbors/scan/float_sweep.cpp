@@ -24,7 +24,7 @@ class FloatSweep final : public Sweep {
         lanes_(kernels_.lanes),
         exact_(exact),
         cosine_(std::holds_alternative<Cosine>(index.metric)),
-        squares_(cosine_ || std::holds_alternative<Euclidean>(index.metric)),
+        squares_(sums_squares(index.metric)),
         narrows_(sizeof(T) == 4 && (cosine_ || !index.rows.as<T>() || !queries.as<T>())),
         chunk_rows_(std::clamp(round_up(kChunkBytes / (cols_ * Index{sizeof(T)}), kRowGroup),
                                kRowGroup, kMostChunkRows)),
@@ -55,11 +55,13 @@ class FloatSweep final : public Sweep {
   }
 
   double limit_for(const Query& query, double distance) const override {
+    if (scores_products()) return distance + product_error();
     const auto limit = [&](const auto& metric) { return metric.limit(std::max(distance, 0.0)); };
     return widen(query, std::visit(limit, index_.metric));
   }
 
   double guess_limit(const Query& query, double kth_score) const override {
+    if (scores_products()) return kth_score + 3 * product_error();
     return widen(query, widen(query, admit_unreliable(kth_score * (1 + 1e-7))));
   }
 
@@ -99,6 +101,10 @@ class FloatSweep final : public Sweep {
   static constexpr double kLargest = std::numeric_limits<T>::max() / 4;
   // Covers the terms that underflow.
   static constexpr double kSmallest = std::numeric_limits<T>::min() / kEpsilon;
+
+  bool scores_products() const { return exact_ && cosine_; }
+  // How far one minus the product of two scaled rows can be from their deciding distance.
+  double product_error() const { return 8 * (cols_ + 8) * kEpsilon; }
 
   bool is_lone() const { return queries_.size() == 1 && !exact_ && cols_ >= lanes_; }
 

@@ -34,7 +34,7 @@ void prefetch_row(const T* row, Index cols) {
 
 template <class T, class Metric>
 void distances_of(const Metric& metric, const RowGroup<T>& group, const double* query, Index cols,
-                  double* distances) {
+                  bool& were_far, double* distances) {
   const auto& kernels = simd::kernels<ScanKernels<T>>();
   const auto pair = [&](Index i) { return DensePair<T>{group.rows[i], query, cols}; };
   double sums[kRowGroup];
@@ -42,10 +42,20 @@ void distances_of(const Metric& metric, const RowGroup<T>& group, const double* 
     kernels.squared_differences(group.rows, nullptr, group.size, query, cols, sums);
     for (Index i = 0; i < group.size; ++i) distances[i] = metric.finish(sums[i], pair(i));
   } else if constexpr (std::is_same_v<Metric, Cosine>) {
+    // One of the two sums usually decides for a whole group, and the same one as for the last.
     double products[kRowGroup] = {};
-    kernels.squared_differences(group.rows, group.scales, group.size, query, cols, sums);
-    if (std::any_of(sums, sums + group.size, Cosine::needs_product)) {
-      kernels.products(group.rows, group.scales, group.size, query, cols, products);
+    const auto form = [&](auto kernel, double* results, const auto& decides) {
+      kernel(group.rows, group.scales, group.size, query, cols, results);
+      return std::all_of(results, results + group.size, decides);
+    };
+    const auto is_far = [](double product) { return 1 - product > Cosine::kFar; };
+    const auto is_near = [](double sum) { return !Cosine::needs_product(sum); };
+    std::ranges::fill(sums, Cosine::kNearSum);
+    if (were_far) {
+      were_far = form(kernels.products, products, is_far);
+      if (!were_far) form(kernels.squared_differences, sums, is_near);
+    } else if (!form(kernels.squared_differences, sums, is_near)) {
+      were_far = form(kernels.products, products, is_far);
     }
     for (Index i = 0; i < group.size; ++i) distances[i] = Cosine::from_sums(sums[i], products[i]);
   } else {
@@ -56,7 +66,7 @@ void distances_of(const Metric& metric, const RowGroup<T>& group, const double* 
 }  // namespace
 
 void measure(Context& context, const DenseIndex& index, const double* query,
-             std::span<const Candidate> candidates, Collector& found) {
+             std::span<const Candidate> candidates, Collector& found, bool& were_far) {
   const Index poll_interval = round_up(ceil_div(1 << 18, index.rows.cols), kRowGroup);
   index.rows.visit([&]<class T>(const Matrix<const T>& matrix) {
     for (Index first = 0; first < std::ssize(candidates); first += kRowGroup) {
@@ -73,15 +83,26 @@ void measure(Context& context, const DenseIndex& index, const double* query,
       group.pad();
       double distances[kRowGroup];
       std::visit(
-          [&](const auto& metric) { distances_of(metric, group, query, matrix.cols, distances); },
+          [&](const auto& metric) {
+            distances_of(metric, group, query, matrix.cols, were_far, distances);
+          },
           index.metric);
       for (Index i = 0; i < group.size; ++i) index.list.offer(found, distances[i], numbers[i]);
     }
   });
 }
 
-void finish_sums(const DenseIndex& index, const double* query,
-                 std::span<const Candidate> candidates, Collector& found) {
+void finish_scores(const DenseIndex& index, const double* query, std::vector<Candidate>& candidates,
+                   Collector& found) {
+  if (std::holds_alternative<Cosine>(index.metric)) {
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      if (candidate.score <= Cosine::kFar) return false;
+      index.list.offer(found, std::min(candidate.score, 2.0),
+                       index.list.row_at(candidate.position));
+      return true;
+    });
+    return;
+  }
   index.rows.visit([&]<class T>(const Matrix<const T>& matrix) {
     const auto finish_by = [&](const auto& metric) {
       for (const auto& [sum, position] : candidates) {
@@ -92,6 +113,7 @@ void finish_sums(const DenseIndex& index, const double* query,
     };
     std::visit(finish_by, index.metric);
   });
+  candidates.clear();
 }
 
 void inverse_norms(Context& context, const DenseRows& rows, std::span<double> scales) {

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/matrix.hpp"
 #include "neighbors/distance.hpp"
+#include "neighbors/scan/lowest_scores.hpp"
 
 namespace nearplane::neighbors {
 
@@ -22,23 +24,31 @@ class Shortlist {
   // With k = 0 no score is followed.
   void start(Index k, double limit) {
     candidates_.clear();
-    lowest_.assign(k, kInfinity);
-    limit_ = limit;
+    lowest_.start(k);
+    limit_ = pruned_at_ = limit;
     thinned_ = false;
   }
 
   double limit() const { return limit_; }
-  double kth_score() const { return lowest_.empty() ? kInfinity : lowest_.front(); }
-  Index k() const { return std::ssize(lowest_); }
+  Index k() const { return lowest_.k(); }
+  double kth_score() {
+    lowest_.sift();
+    return lowest_.kth();
+  }
+  // No lower than kth_score(), and cheaper for a large k.
+  double recent_kth_score() {
+    lowest_.sift(k() / 4);
+    return lowest_.kth();
+  }
   // Whether it follows scores and has yet to see k of them.
-  bool is_short() const { return k() > 0 && kth_score() == kInfinity; }
+  bool is_short() const { return k() > 0 && lowest_.kth() == kInfinity; }
   Index size() const { return std::ssize(candidates_); }
   // Whether the limit is lower than was asked for, to save room.
   bool is_thinned() const { return thinned_; }
 
   void add(double score, Index position) {
-    candidates_.push_back({score, position});
-    if (k() > 0 && score < lowest_.front()) follow(score);
+    candidates_.emplace_back() = {score, position};
+    lowest_.add(score);
   }
 
   void lower_limit(double limit) {
@@ -49,6 +59,7 @@ class Shortlist {
 
   // Forgets the candidates that the limit has since excluded.
   void prune() {
+    if (std::exchange(pruned_at_, limit_) == limit_) return;
     auto kept = candidates_.begin();
     for (const Candidate candidate : candidates_) {
       *kept = candidate;
@@ -67,6 +78,10 @@ class Shortlist {
 
   // Moves the candidates with a score up to `score` into `taken`.
   void take_up_to(double score, std::vector<Candidate>& taken) {
+    if (score >= pruned_at_) {
+      taken.clear();
+      return taken.swap(candidates_);
+    }
     taken.resize(candidates_.size());
     auto kept = candidates_.begin(), moved = taken.begin();
     for (const Candidate candidate : candidates_) {
@@ -79,33 +94,10 @@ class Shortlist {
   }
 
  private:
-  // Up to this many, a pass without branches beats a heap.
-  static constexpr Index kMostSorted = 24;
-
-  void follow(double score) {
-    double* lowest = lowest_.data();
-    const Index size = k();
-    if (size <= kMostSorted) {
-      for (Index i = size - 1; i > 0; --i) {
-        const double kept = lowest[i];
-        lowest[i] = std::min(kept, score);
-        score = std::max(kept, score);
-      }
-      lowest[0] = score;
-      return;
-    }
-    Index hole = 0;
-    for (Index child; (child = 2 * hole + 1) < size; hole = child) {
-      child += child + 1 < size && lowest[child] < lowest[child + 1];
-      if (score >= lowest[child]) break;
-      lowest[hole] = lowest[child];
-    }
-    lowest[hole] = score;
-  }
-
   std::vector<Candidate> candidates_;
-  std::vector<double> lowest_;  // The k lowest scores, highest first: sorted, or as a heap.
+  LowestScores lowest_;
   double limit_ = kInfinity;
+  double pruned_at_ = kInfinity;  // No candidate has a higher score.
   bool thinned_ = false;
 };
 

@@ -9,15 +9,14 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "neighbors/scan/lowest_scores.hpp"
 #include "simd/scan_kernels.hpp"
 
 namespace nearplane::neighbors {
 namespace {
 
-constexpr Index kFirstChunkRows = 16;
+constexpr Index kLeastChunkRows = 16;
 constexpr Index kMostChunkRows = 256;
-// Beyond Cosine::kNearSum / 2, with room for rounding: here a score is the deciding distance.
-constexpr double kExactCosineScore = 0.26;
 
 template <class T>
 struct SparsePair {
@@ -47,10 +46,11 @@ class BlockSearch {
   static constexpr bool kCosine = std::is_same_v<Metric, Cosine>;
 
  public:
-  BlockSearch(Context& context, const SparseIndex<T>& index, const Csr<double>& queries)
+  BlockSearch(Context& context, const SparseIndex<T>& index, const Csr<double>& queries, Index k)
       : context_(context),
         index_(index),
         queries_(queries),
+        k_(k),
         lanes_(kernels_.lanes),
         is_used_(ceil_div(queries.cols, 64)),
         slot_of_column_(queries.cols),
@@ -58,15 +58,18 @@ class BlockSearch {
         sizes_(lanes_, 0),
         limits_(lanes_),
         found_(lanes_),
+        lowest_(lanes_),
         hits_(kMostChunkRows * lanes_) {}
 
   void run(Index begin, Index end, Answers& answers) {
     const Csr<double> block = queries_.slice(begin, end);
     spread(block);
     for (Index lane = 0; lane < block.rows; ++lane) answers.start(found_[lane], begin + lane);
+    // Every row of the first chunk is a hit, which costs little beside measuring long rows.
+    const Index least = std::clamp(4 * block.size() / block.rows, kLeastChunkRows, kMostChunkRows);
     for (Index position = 0; position < index_.list.size();) {
-      const Index n_rows = std::min(std::clamp(position, kFirstChunkRows, kMostChunkRows),
-                                    index_.list.size() - position);
+      const Index n_rows =
+          std::min(std::clamp(position, least, kMostChunkRows), index_.list.size() - position);
       scan(block, position, n_rows);
       context_.poll();
       position += n_rows;
@@ -114,13 +117,21 @@ class BlockSearch {
     const SparsePanel panel{is_used_.data(), slot_of_column_.data(), table_.data(), sizes_.data(),
                             limits_.data()};
     const Index n_hits = kernel()(rows, scales, n_rows, panel, hits_.data());
-    for (const auto& [score, i, lane] : std::span(hits_.data(), n_hits)) {
-      if (lane >= block.rows || score > limits_[lane]) continue;
-      const SparsePair<T> pair{rows[i], scales[i], block.row(lane), query_scales_[lane]};
-      const bool exact = kCosine && score > kExactCosineScore;
-      if (!exact) context_.poll();
-      index_.list.offer(found_[lane], exact ? score : distance(Metric{}, pair), numbers[i]);
-      limits_[lane] = limit_for(found_[lane], numbers[i]);
+    const std::span hits(hits_.data(), n_hits);
+    for (LowestScores& lowest : lowest_) lowest.start(k_ < n_rows ? k_ : 0);
+    for (const ScanHit& hit : hits) lowest_[hit.lane].add(hit.score);
+    for (LowestScores& lowest : lowest_) lowest.sift();
+    // The k best scores come first: their distances exclude most of the others.
+    for (const bool best : {true, false}) {
+      for (const auto& [score, i, lane] : hits) {
+        if (lane >= block.rows || score > limits_[lane]) continue;
+        if (best == (score > lowest_[lane].kth())) continue;
+        const SparsePair<T> pair{rows[i], scales[i], block.row(lane), query_scales_[lane]};
+        const bool exact = kCosine && score > Cosine::kFar;
+        if (!exact) context_.poll();
+        index_.list.offer(found_[lane], exact ? score : distance(Metric{}, pair), numbers[i]);
+        limits_[lane] = limit_for(found_[lane], numbers[0]);
+      }
     }
   }
 
@@ -128,7 +139,7 @@ class BlockSearch {
   static double limit_for(const Collector& found, Index row) {
     const double bound = found.bound();
     if constexpr (!kCosine) return Metric{}.limit(bound);
-    if (bound <= kExactCosineScore) return bound + 1e-8;
+    if (bound <= Cosine::kFar) return bound + 1e-8;
     // Most rows can be tied at 1, and later rows lose ties.
     return found.worst().index <= row ? std::nextafter(bound, 0.0) : bound;
   }
@@ -142,11 +153,13 @@ class BlockSearch {
   Context& context_;
   const SparseIndex<T>& index_;
   const Csr<double>& queries_;
+  Index k_;
   Index lanes_;
   std::vector<std::uint64_t> is_used_;
   Buffer<std::int32_t> slot_of_column_;
   Buffer<double> table_, query_scales_, sizes_, limits_;
   std::vector<Collector> found_;
+  std::vector<LowestScores> lowest_;  // Of the present chunk.
   Buffer<ScanHit> hits_;
 };
 
@@ -157,7 +170,8 @@ void search_by(Context& context, const SparseIndex<T>& index, const Csr<double>&
   const Index lanes = simd::kernels<SparseScanKernels<T>>().lanes;
   context.parallel_blocks(queries.rows, lanes, [&](Index begin, Index end, int slot) {
     auto& search = searches[slot];
-    if (!search) search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries);
+    if (!search)
+      search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries, answers.k());
     search->run(begin, end, answers);
   });
 }

@@ -24,7 +24,7 @@ class Sweep {
  public:
   virtual ~Sweep() = default;
 
-  // Whether a score is the metric's own sum, bit for bit.
+  // Whether a score is, bit for bit, the metric's own sum or one minus the cosine's product.
   virtual bool is_exact() const = 0;
   // How many rows to scan while no limit is known.
   virtual Index first_chunk_rows() const = 0;
@@ -55,7 +55,7 @@ std::unique_ptr<Sweep> make_code_sweep(const DenseIndex& index, const DenseRows&
 enum class Precision {
   single,  // Admits the queries that float32 can hold. Not for the Minkowski metric.
   full,    // Admits every query.
-  exact,   // Likewise, a third slower. Not for the Minkowski or the cosine metric.
+  exact,   // Likewise, a third slower. Not for the Minkowski metric.
 };
 std::unique_ptr<Sweep> make_float_sweep(const DenseIndex& index, const DenseRows& queries,
                                         Index block_size, Precision precision);

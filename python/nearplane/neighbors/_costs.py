@@ -24,8 +24,12 @@ lazy from nearplane._backend import _core
 _NARROW = 4
 # Up to this width a tree costs so little to build that it is always tried.
 _CHEAP_TO_TRY = 12
+# On wider data with no more rows than this, a tree cannot prune enough to repay the trial.
+_FEW_ROWS = 512
 _CACHE_BYTES = 32 << 20
 _SCAN_PROBES = 24
+# Up to about this many neighbours, a tree keeps them in order with vector instructions.
+_SHORT_LIST = 128
 
 
 class _Prices(NamedTuple):
@@ -52,8 +56,10 @@ def faster_index(
     """Build whichever of a tree and a scan over `X` should find k neighbours sooner."""
     if X.shape[1] <= _NARROW:
         return TreeIndex.build(X, metric, leaf_size, threads)
+    if X.shape[1] > _CHEAP_TO_TRY and len(X) <= _FEW_ROWS:
+        return build_scan(X, metric, threads)
     costs = _Costs(X, metric, min(k, len(X)), _prices())
-    best_scan = costs.scan(costs.least_scan_work())
+    best_scan = min(map(costs.scan, costs.least_scan_work()))
     tree, in_tree = _priced_tree(costs, best_scan, leaf_size, threads)
     if tree and in_tree < best_scan:
         return tree
@@ -111,7 +117,9 @@ class _Costs(NamedTuple):
         X, prices = self.X, self.prices
         from_memory = (9.5 + 0.025 * X[0].nbytes) * min(X.nbytes / _CACHE_BYTES, 1)
         per_point = (X.shape[1] + 2.7) * prices.in_tree + from_memory
-        return prices.overhead * (290 + 30 * self.k + 2 * X.shape[1]) + measured * per_point
+        per_neighbor = 30 if self.k <= _SHORT_LIST else 100
+        per_query = 290 + per_neighbor * self.k + 2 * X.shape[1]
+        return prices.overhead * per_query + measured * per_point
 
     def scan(self, work: Work) -> float:
         n_features, prices = self.X.shape[1], self.prices
@@ -121,19 +129,21 @@ class _Costs(NamedTuple):
         elif prices.coded is None and self.metric.name in ("manhattan", "chebyshev"):
             scanned *= 6  # No matrix product serves these.
         return (
-            prices.overhead * (330 + 100 * self.k + 3 * n_features)
+            prices.overhead * (600 + 45 * self.k + 3 * n_features)
             + work.coded * (n_features + 8) * (prices.coded or 0)
             + scanned
             + work.listed * 11
             + work.measured * (70 + n_features * prices.measured)
         )
 
-    def least_scan_work(self) -> Work:
+    def least_scan_work(self) -> tuple[Work, Work]:
+        """By a filter, and by exact sums for every row."""
         n_rows, k = len(self.X), self.k
+        exact = Work(0, 0, n_rows, 2 * k, k if self.metric.name == "minkowski" else 0)
         has_codes = self.prices.coded and n_rows >= MIN_CODED_ROWS
         if has_codes and self.metric.name in ("euclidean", "cosine"):
-            return Work(n_rows, 0, 0, 2 * k, k)
-        return Work(0, n_rows, 0, 2 * k, k)
+            return Work(n_rows, 0, 0, 2 * k, k), exact
+        return Work(0, n_rows, 0, 2 * k, k), exact
 
 
 def _sample(X: Floats, size: int) -> Floats:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from sklearn.metrics import DistanceMetric
 
 from nearplane._validation.parameters import CALLABLE, instance_of, one_of, real
+from nearplane.neighbors._boolean import BOOLEAN_METRICS
 
 POWER = real(0, ends="(]")
 
 TREE_METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine")
 SCAN_METRICS = (*TREE_METRICS, "hamming")
 SPARSE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "cosine", "precomputed")
-BOOLEAN_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _OTHER_METRICS = (
     *("braycurtis", "canberra", "correlation", "haversine", "jensenshannon", "mahalanobis"),
     *("nan_euclidean", "precomputed", "pyfunc", "seuclidean", "sqeuclidean"),

@@ -1,8 +1,10 @@
 """Search through the distance matrix, a few of its rows at a time: rare and given distances."""
 
+import math
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
 
 from nearplane._backend import get_backend
+from nearplane._threads import single_threaded_blas
 from nearplane._types import Array, Doubles, Features, Floats, Indices
 from nearplane._validation.sparse import canonical_csr
+from nearplane.neighbors._boolean import BOOLEAN_METRICS, boolean_distances
 from nearplane.neighbors._index import Index, Matches
-from nearplane.neighbors._metrics import BOOLEAN_METRICS, EffectiveMetric
+from nearplane.neighbors._metrics import EffectiveMetric
 
 # Distances held at once by each thread, unless a single query has more.
 _TILE_DISTANCES = 1 << 18
@@ -22,6 +26,8 @@ _TILE_DISTANCES = 1 << 18
 _CALL_WORK = 1 << 22
 # What a pair costs apart from its features.
 _PAIR_WORK = 8
+# How much faster a matrix product counts flags than SciPy compares values.
+_FLAGS_FOR_ONE_FEATURE = 8
 
 
 @dataclass(frozen=True)
@@ -123,30 +129,39 @@ class PairwiseIndex(MatrixIndex):
     def _distances(self, queries: Features, threads: int) -> Array:
         n_queries, n_features = queries.shape
         X = canonical_csr(self.X) if issparse(self.X) else self.X
-        step = max(_CALL_WORK // (max(n_queries, 8) * (n_features + _PAIR_WORK)), 1)
-        if step >= self.n_rows:
+        if self.metric in BOOLEAN_METRICS and not self.params:
+            n_features //= _FLAGS_FOR_ONE_FEATURE
+            queries = queries != 0
+        n_pairs = max(_CALL_WORK // (n_features + _PAIR_WORK), 1)
+        # Each call converts its queries and its rows, so it should have many of both.
+        height = min(n_queries, math.isqrt(n_pairs))
+        width = n_pairs // max(height, min(16, n_pairs))
+        if height == n_queries and width >= self.n_rows:
             return np.ascontiguousarray(self._between(queries, X), dtype=np.float64)
         matrix = np.empty((n_queries, self.n_rows))
+
+        def fill(corner: tuple[int, int]) -> None:
+            asked, rows = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
+            matrix[asked, rows] = self._between(queries[asked], X[rows])
+
+        corners = product(range(0, n_queries, height), range(0, self.n_rows, width))
         # Python functions would only take turns, and need not be safe in threads.
-        threads = threads if isinstance(self.metric, str) else 1
-
-        def fill(begin: int) -> None:
-            matrix[:, begin : begin + step] = self._between(queries, X[begin : begin + step])
-
-        starts = range(0, self.n_rows, step)
-        if threads == 1:
-            for begin in starts:
-                fill(begin)
+        if threads == 1 or not isinstance(self.metric, str):
+            for corner in corners:
+                fill(corner)
         else:
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, starts))
+                list(pool.map(fill, corners))
         return matrix
 
     def _between(self, queries: Features, rows: Features) -> Array:
         if self.metric == "nan_euclidean":
             return _nan_euclidean(queries, rows, **self.params)
         if self.metric in BOOLEAN_METRICS:
-            queries, rows = queries != 0, rows != 0
+            queries, rows = (A.astype(bool, copy=False) for A in (queries, rows))
+            if not self.params:
+                with single_threaded_blas():
+                    return boolean_distances(queries, rows, self.metric)
         if self.metric in (*BOOLEAN_METRICS, "braycurtis"):
             matrix = cdist(queries, rows, self.metric, **self.params)
             # These give 0/0 between two rows of zeros, which are equal.
