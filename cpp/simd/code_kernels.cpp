@@ -103,7 +103,11 @@ struct CountedBitMatches : NoRuns {
   static bool is_supported() { return __builtin_cpu_supports("avx512vpopcntdq"); }
   static Words add(Words sums, Words rows, Words query) {
     Words counts = rows ^ query;
+#if defined(__AVX512VPOPCNTDQ__)
+    counts = Words(_mm512_popcnt_epi32(Register(counts)));
+#else
     asm("vpopcntd %0, %0" : "+v"(counts));
+#endif
     return sums - counts;
   }
 };
