@@ -21,11 +21,16 @@ using Register = Batch<std::int32_t>::register_type;
 
 [[gnu::always_inline]] inline Batch<std::int32_t> as_batch(Words words) { return Register(words); }
 
+#if defined(__x86_64__)
+inline constexpr int kByteBias = 0;
+#else
+// NEON multiplies only bytes of the same signedness.
+inline constexpr int kByteBias = 128;
+#endif
+
 // add_products(sums, u, s) adds the four products (u - kByteBias) * s to each lane, for unsigned
 // bytes u and signed bytes s.
 #if defined(__AVX512F__)
-
-inline constexpr int kByteBias = 0;
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   return Words(_mm512_dpbusd_epi32(Register(sums), Register(u), Register(s)));
@@ -33,7 +38,6 @@ inline constexpr int kByteBias = 0;
 
 #elif defined(__AVX2__)
 
-inline constexpr int kByteBias = 0;
 using Halves [[gnu::vector_size(sizeof(Words))]] = std::uint16_t;
 
 // Adds two products to each 16-bit half of a lane, which wraps round. The two together saturate,
@@ -55,8 +59,6 @@ using Halves [[gnu::vector_size(sizeof(Words))]] = std::uint16_t;
 
 #elif defined(__x86_64__)
 
-inline constexpr int kByteBias = 0;
-
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   const Register even =
       _mm_madd_epi16(Register(u & 0x00ff00ff), _mm_srai_epi16(_mm_slli_epi16(Register(s), 8), 8));
@@ -66,9 +68,6 @@ inline constexpr int kByteBias = 0;
 }
 
 #else
-
-// NEON multiplies only bytes of the same signedness.
-inline constexpr int kByteBias = 128;
 
 [[gnu::always_inline]] inline Words add_products(Words sums, Words u, Words s) {
   const int8x16_t a = veorq_s8(int8x16_t(u), vdupq_n_s8(-128));

@@ -36,7 +36,7 @@ class NearestSink : public Sink {
 // `sink` is to get every point that could be among the nearest to `query` within `radius`.
 struct Request {
   const double* query;
-  std::uint64_t path;  // Of its Home, or zero.
+  std::uint64_t path;  // Of its Home.
   double radius;
   Sink* sink;
 };
