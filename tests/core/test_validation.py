@@ -264,6 +264,23 @@ def test_a_frame_is_read_as_scikit_learn_reads_it(frame):
     assert list(getattr(ours, "feature_names_in_", ())) == names
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("names", ["gfedcba", "abcdefgh", "ab", "abcdefz", "tuvwxyz"])
+def test_other_column_names_are_refused_in_scikit_learns_words(library, names, monkeypatch):
+    def columns(letters):
+        return {letter: [1.0] for letter in letters}
+
+    model = Recorder().fit(library.DataFrame(columns("abcdefg")))
+    with pytest.raises(ValueError, match="should match") as theirs:
+        validate_data(model, pd.DataFrame(columns(names)), reset=False)
+    frame = library.DataFrame(columns(names))
+    with monkeypatch.context() as patch:
+        patch.delattr("warnings.catch_warnings")  # It would silence every other thread too.
+        with pytest.raises(ValueError, match="should match") as ours:
+            check_features(model, frame, reset=False)
+    assert str(ours.value) == str(theirs.value)
+
+
 def test_a_null_in_a_column_of_integers_is_named():
     with pytest.raises(ValueError, match="NaN, in column 1"):
         Recorder().fit(pl.DataFrame({"a": [1, 2], "b": [None, 3]}))

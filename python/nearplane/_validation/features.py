@@ -1,8 +1,6 @@
 """Validation of X. Clean arrays take a short path around scikit-learn's checks (120 us a call)."""
 
-import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -12,7 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 from nearplane._backend import get_backend
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Features
-from nearplane._validation.frames import plain_column_names, plain_values
+from nearplane._validation.frames import describe_name_mismatch, plain_column_names, plain_values
 from nearplane._validation.sparse import canonical_csr
 
 # Scratch memory for one block of queries: enough rows to keep many threads busy.
@@ -157,12 +155,11 @@ def _check_names(estimator: Any, frame: Any, names: list[str], reset: bool) -> N
     if reset:
         estimator.n_features_in_ = len(names)
         estimator.feature_names_in_ = np.array(names, dtype=object)
-    elif names != (fitted := list(getattr(estimator, "feature_names_in_", ()))):
-        # scikit-learn words the error, but its older versions see no names in a Polars frame.
-        with warnings.catch_warnings(action="ignore") if fitted else nullcontext():
-            validate_data(estimator, frame, reset=False, skip_check_array=True)
-        if fitted:
-            raise ValueError(f"Feature names must be those of fit, in the same order: {fitted}.")
+    elif not hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, frame, reset=False, skip_check_array=True)
+    elif names != (fitted := list(estimator.feature_names_in_)):
+        # Not left to scikit-learn, whose older versions see no names in a Polars frame.
+        raise ValueError(describe_name_mismatch(names, fitted))
 
 
 def as_numeric(X: DataLike, estimator: Any) -> Any:

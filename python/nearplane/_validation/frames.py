@@ -30,5 +30,19 @@ def plain_values(frame: Any) -> Array | None:
     return None
 
 
+def describe_name_mismatch(names: list[str], fitted: list[str]) -> str:
+    """In scikit-learn's words, which its estimator checks require."""
+    lines = []
+    for heading, odd in (
+        ("unseen at fit time", sorted(set(names) - set(fitted))),
+        ("seen at fit time, yet now missing", sorted(set(fitted) - set(names))),
+    ):
+        if odd:
+            shown = odd if len(odd) <= 5 else [*odd[:5], "..."]
+            lines += [f"Feature names {heading}:", *(f"- {name}" for name in shown)]
+    details = "\n".join(lines) or "Feature names must be in the same order as they were in fit."
+    return f"The feature names should match those that were passed during fit.\n{details}\n"
+
+
 def _is_frame_of(library: str, X: Any) -> bool:
     return type(X) is getattr(sys.modules.get(library), "DataFrame", None)
