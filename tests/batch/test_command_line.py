@@ -83,6 +83,10 @@ def test_parameters_need_no_quotes(command):
         ("-m ridge -t age", "Chose alpha="),
         ("-m prototypes", "Chose group_size="),
         ("-m svc -p kernel=[linear,rbf] -p C=1", "from 8 candidates"),
+        # The strength of the penalty is searched once, under one of its two names.
+        ("-m logistic", "Chose C="),
+        ("-m logistic -p alpha=[0.1,10]", "from 2 candidates"),
+        ("-m logistic -p alpha=3 -p fit_intercept=[true,false]", "from 2 candidates"),
     ],
 )
 def test_tune_reports_its_choice(options, note, command):
@@ -151,7 +155,7 @@ def test_a_linear_prediction_waits_for_no_library_that_it_does_not_use(command):
         from nearplane.cli import main
         sys.argv = ["nearplane", "predict", "m.npl", "people.csv"]
         assert main() == 0
-        assert not {"pandas", "pyarrow", "scipy.stats"} & sys.modules.keys()
+        assert not {"pandas", "pyarrow", "scipy.optimize", "scipy.stats"} & sys.modules.keys()
         # The stand-in that scikit-learn was given still leads to the real module.
         import sklearn.utils.fixes, pandas
         assert getattr(sklearn.utils.fixes, "pd", pandas).Series is pandas.Series

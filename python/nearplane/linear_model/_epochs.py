@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+lazy from scipy.optimize import nnls
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Csr, Rows, as_rows

@@ -1,7 +1,7 @@
 """Solvers that only multiply by X, for problems with too many features to factorise."""
 
 import numpy as np
-from scipy import optimize
+lazy from scipy import optimize
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows

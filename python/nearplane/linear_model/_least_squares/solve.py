@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
+lazy from scipy import optimize
 
 from nearplane._types import Doubles, Indices
 from nearplane.linear_model._columns import drop_empty_columns
