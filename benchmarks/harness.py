@@ -1,5 +1,6 @@
 """How a benchmark is declared and timed. A suite is a module with `test_speed = suite(cases)`."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 import pytest
 
 from nearplane._backend import BACKEND_NAMES, cpp_is_built, use_backend
+from nearplane._threads import thread_count
 
 BASELINE = "numpy"
 # Lets the previous contestant's OpenMP and BLAS threads stop spinning.
@@ -96,7 +98,7 @@ def _time(benchmark: Any, case: Case, contestant: str, seconds: float) -> Any:
     """Repeat the contestant's call for about `seconds`; its best round is what counts."""
     try:
         call = case.contestants()[contestant](_data_of(case))
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(PAUSE_SECONDS if thread_count() > 1 else 0)
         start = time.perf_counter()
         answer = call()
         first = time.perf_counter() - start
@@ -110,7 +112,7 @@ def _time(benchmark: Any, case: Case, contestant: str, seconds: float) -> Any:
         benchmark.pedantic(lambda: None)
         return answer
     # Very short calls are timed in batches, to keep the timer's own cost out of them.
-    iterations = 100 if first < 2e-3 else 1
+    iterations = min(math.ceil(5e-3 / first), 100)
     rounds = min(
         max(round(seconds / (first * iterations)), 1 if first > seconds else 3), MAX_ROUNDS
     )

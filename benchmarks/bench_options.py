@@ -1,0 +1,75 @@
+"""Settings other than the defaults, against scikit-learn with the same ones."""
+
+from functools import partial
+from typing import Any
+
+from scipy import sparse
+
+from benchmarks.harness import suite
+from benchmarks.sweep import Input, Model, cases, shape
+
+
+def scaled(n_rows: int, n_cols: int) -> Input:
+    source = shape(n_rows, n_cols, n_classes=3)
+    return Input(source.name, lambda regression: source.make(regression).standardised())
+
+
+NARROW, MEDIUM, WIDE = scaled(20_000, 4), scaled(2_000, 25), scaled(300, 1_200)
+DENSE = [scaled(120, 10), NARROW, MEDIUM, WIDE]
+SPARSE = shape(1_500, 800, "sparse", 3, features=lambda X: sparse.csr_matrix(X * (X > 3)))
+FLAGS = shape(3_000, 256, "flags", features=lambda X: X > 1)
+
+model = partial(Model, peers=("sklearn",), slack=0.05)
+search = partial(model, "neighbors", "NearestNeighbors", "search", max_queries=300)
+
+
+def nearest(**parameters: Any) -> Model:
+    return search(("kneighbors",), parameters)
+
+
+def kernel_machine(name: str, *methods: str, **parameters: Any) -> Model:
+    task = "classes" if name == "SVC" else "numbers"
+    return model("svm", name, task, ("fit", *methods), parameters, max_rows=700, max_queries=700)
+
+
+def linear(name: str, task: str = "classes", **parameters: Any) -> Model:
+    module = "svm" if name == "LinearSVC" else "linear_model"
+    slack = 0.2 if name == "Perceptron" else 0.05
+    return model(module, name, task, ("fit",), parameters, max_rows=5_000, slack=slack)
+
+
+ON_ANY_ROWS = [nearest(metric="cosine"), nearest(metric="manhattan"), nearest(n_neighbors=100)]
+ON_DENSE_ROWS = [
+    *(nearest(metric=name) for name in ("chebyshev", "correlation", "nan_euclidean", "canberra")),
+    nearest(p=3),
+    nearest(metric="cosine", n_neighbors=100),
+    search(("radius_neighbors",), radius_share=0.3),
+]
+KERNEL_MACHINES = [
+    *(kernel_machine("SVC", "predict", kernel=name) for name in ("linear", "poly", "sigmoid")),
+    kernel_machine("SVC", "predict_proba", probability=True),
+    kernel_machine("SVC", C=100, class_weight="balanced"),
+    kernel_machine("SVR", kernel="linear"),
+    kernel_machine("SVR", C=100),
+]
+LINEAR_MODELS = [
+    linear("LinearSVC", loss="hinge"),
+    linear("LinearSVC", penalty="l1"),
+    linear("LogisticRegression", l1_ratio=1, solver="saga"),
+    linear("LogisticRegression", l1_ratio=0.5, solver="saga"),
+    linear("LogisticRegression", class_weight="balanced", solver="newton-cg"),
+    linear("Perceptron", penalty="elasticnet"),
+    linear("Perceptron", early_stopping=True),
+]
+POSITIVE = [linear(name, "numbers", positive=True) for name in ("LinearRegression", "Ridge")]
+
+test_speed = suite(
+    [
+        *cases(ON_ANY_ROWS, [*DENSE, SPARSE], "neighbours"),
+        *cases(ON_DENSE_ROWS, DENSE, "neighbours"),
+        *cases([nearest(metric=name) for name in ("jaccard", "hamming")], [FLAGS], "neighbours"),
+        *cases(KERNEL_MACHINES, [*DENSE, SPARSE], "kernel SVMs"),
+        *cases(LINEAR_MODELS, [*DENSE, SPARSE], "linear models"),
+        *cases(POSITIVE, DENSE, "linear models"),
+    ]
+)
