@@ -13,6 +13,8 @@ namespace {
 constexpr Index kTaskProducts = 1 << 17;
 // Doubles in a block of rows with its scores, which should stay in the first-level cache.
 constexpr Index kBlockDoubles = 3072;
+// Values of a contiguous column to read at a time, so that the hardware has time to fetch ahead.
+constexpr Index kColumnRun = 1024;
 
 // Scores blocks of rows into a matrix that has one row for each output.
 template <class Rows>
@@ -24,8 +26,15 @@ class Scorer<DenseView> {
   Scorer(const DenseView& X, const LinearModel& model) : X_(X), model_(model) {}
 
   Index values_per_row() const { return X_.cols; }
-  Index scratch_per_row() const { return X_.col_stride == 1 ? 0 : scratch_stride(X_.cols); }
+  Index scratch_per_row() const {
+    return X_.col_stride == 1 ? 0 : by_columns_ ? kScorePadding : scratch_stride(X_.cols);
+  }
+  // Scattered rows are read a column at a time, which needs several cache lines of each.
+  Index fewest_rows() const {
+    return X_.col_stride == 1 ? kScorePadding : by_columns_ ? kColumnRun : 8 * kScorePadding;
+  }
   void score(Index begin, Index end, double* scratch, Matrix<double> scores) const {
+    if (by_columns_) return kernels_.score_columns(X_.slice(begin, end), model_, scratch, scores);
     const DenseView next = X_.slice(end, std::min(X_.rows, 2 * end - begin));
     kernels_.score_block(X_.slice(begin, end), next, model_, scratch, scores);
   }
@@ -34,6 +43,8 @@ class Scorer<DenseView> {
   const DenseView& X_;
   const LinearModel& model_;
   const ScoreKernels& kernels_ = simd::kernels<ScoreKernels>();
+  // Scoring columns where they lie reads them once for each output.
+  bool by_columns_ = X_.row_stride == 1 && X_.col_stride != 1 && model_.coef.rows <= 3;
 };
 
 template <class T>
@@ -54,6 +65,7 @@ class Scorer<Csr<T>> {
   // An entry costs about as much as four dense values.
   Index values_per_row() const { return 1 + 4 * X_.size() / X_.rows; }
   Index scratch_per_row() const { return 0; }
+  Index fewest_rows() const { return kScorePadding; }
   void score(Index begin, Index end, double*, Matrix<double> scores) const {
     kernels_.score_block(X_.slice(begin, end), model_, by_feature_, scores);
   }
@@ -72,11 +84,10 @@ bool score_blocks(Context& context, const Rows& X, const LinearModel& model, con
   if (X.rows == 0) return true;
   const Scorer<Rows> scorer(X, model);
   const Index outputs = model.coef.rows, values = scorer.values_per_row();
-  // Scattered rows are read a column at a time, which needs several cache lines of each.
-  const Index fewest = scorer.scratch_per_row() > 0 ? 8 * kScorePadding : kScorePadding;
-  const Index wanted = std::max(fewest, kBlockDoubles / (values + outputs));
+  const Index wanted = std::max(scorer.fewest_rows(), kBlockDoubles / (values + outputs));
   const Index block = round_up(std::min(wanted, X.rows), kScorePadding);
-  const Index task = round_up(1 + kTaskProducts / ((values + 8) * outputs), 4 * block);
+  const Index task = round_up(1 + kTaskProducts / ((values + 8) * outputs),
+                              block < kColumnRun ? 4 * block : block);
   const auto all_finite = simd::kernels<ArrayKernels<double>>().all_finite;
   std::atomic<bool> finite{true};
   context.parallel_blocks(X.rows, task, [&](Index begin, Index end, int) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "linear/dense_view.hpp"
 #include "simd/target.hpp"
@@ -11,6 +12,14 @@ namespace nearplane::NEARPLANE_ISA {
 using Doubles = Batch<double>;
 inline constexpr Index kDoubles = kLanes<double>;
 inline constexpr Index kCacheLine = 64;
+
+// The vector of value(0), value(1) and so on. Hardware gathers are slower on many CPUs.
+[[gnu::always_inline]] inline Doubles from_lanes(const auto& value) {
+  return [&]<Index... kLane>(std::integer_sequence<Index, kLane...>)
+             __attribute__((always_inline)) {
+               return Doubles(value(kLane)...);
+             }(std::make_integer_sequence<Index, kDoubles>());
+}
 
 // Fetches a block into the cache a few lines a step, so that a loop that is busy with arithmetic
 // can hide the wait for the block after its own.

@@ -1,6 +1,7 @@
 #include "simd/score_kernels.hpp"
 
 #include "simd/dense_reader.hpp"
+#include "simd/sparse_rows.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 namespace {
@@ -83,6 +84,60 @@ void score_block(const DenseView& block, const DenseView& next, const LinearMode
   }
 }
 
+// Adds kColumns columns, kDoubles apart, to the sums of a block of rows.
+template <Index kColumns, class T>
+void add_columns(const T* first, Index stride, const double* coef, Index n_rows, double* sums) {
+  Doubles weights[kColumns];
+  for (Index c = 0; c < kColumns; ++c) weights[c] = coef[c * kDoubles];
+  const auto add = [&](Index i, auto read) __attribute__((always_inline)) {
+    Doubles sum = load(sums + i);
+#pragma GCC unroll 8
+    for (Index c = 0; c < kColumns; ++c) {
+      sum = xsimd::fma(read(first + c * kDoubles * stride + i), weights[c], sum);
+    }
+    sum.store_aligned(sums + i);
+  };
+  Index i = 0;
+  for (; i + kDoubles <= n_rows; i += kDoubles) {
+    add(i, [](const T* from) { return load_as_double(from); });
+  }
+  if (const Index rest = n_rows - i; rest > 0) {
+    add(i, [rest](const T* from) { return load_first_as_double(from, rest); });
+  }
+}
+
+// Keeps apart the sums that score_tile has in its lanes, and so gives the same bits.
+template <class T>
+void score_columns_of(const T* data, const DenseView X, const LinearModel& model, double* sums,
+                      Matrix<double> scores) {
+  for (Index c = 0; c < scores.rows; ++c) {
+    std::fill_n(sums, kDoubles * scores.cols, 0.0);
+    for (Index lane = 0; lane < kDoubles; ++lane) {
+      in_chunks<6>(ceil_div(X.cols - lane, kDoubles), [&]<Index kColumns>(Index done) {
+        const Index j = lane + done * kDoubles;
+        add_columns<kColumns>(data + j * X.col_stride, X.col_stride, &model.coef(c, j), X.rows,
+                              sums + lane * scores.cols);
+      });
+    }
+    for (Index i = 0; i < X.rows; i += kDoubles) {
+      Doubles square[kDoubles];
+      for (Index lane = 0; lane < kDoubles; ++lane)
+        square[lane] = load(sums + lane * scores.cols + i);
+      transpose(square);
+      (xsimd::haddp(square) + model.intercept[c]).store_unaligned(&scores(c, i));
+    }
+  }
+}
+
+void score_columns(const DenseView& block, const LinearModel& model, double* scratch,
+                   Matrix<double> scores) {
+  const auto score = [&](const auto* data) {
+    score_columns_of(data, block, model, scratch, scores);
+  };
+  if (block.holds_floats()) return score(reinterpret_cast<const float*>(block.data));
+  score(reinterpret_cast<const double*>(block.data));
+}
+
 // The sum of term(p) over a sparse row, in two chains to halve the wait for each addition.
 template <class V>
 [[gnu::always_inline]] inline V sum_entries(Index size, const auto& term) {
@@ -119,7 +174,7 @@ void score_sparse(const Csr<T>& block, const LinearModel& model, Matrix<const do
   }
 }
 
-constexpr ScoreKernels kScoreKernels{.score_block = score_block};
+constexpr ScoreKernels kScoreKernels{.score_block = score_block, .score_columns = score_columns};
 template <class T>
 constexpr SparseScoreKernels<T> kSparseScoreKernels{.score_block = score_sparse<T>};
 

@@ -23,6 +23,9 @@ struct ScoreKernels {
   // A score's bits depend on neither the layout nor the other rows.
   void (*score_block)(const DenseView& block, const DenseView& next, const LinearModel& model,
                       double* scratch, Matrix<double> scores);
+  // The same for contiguous columns, with kScorePadding rows of scratch as long as those of scores.
+  void (*score_columns)(const DenseView& block, const LinearModel& model, double* scratch,
+                        Matrix<double> scores);
 };
 
 template <class T>

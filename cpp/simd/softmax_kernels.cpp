@@ -2,29 +2,29 @@
 
 #include <algorithm>
 
-#include "simd/target.hpp"
+#include "core/buffer.hpp"
+#include "simd/dense_reader.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 namespace {
 
-using Doubles = Batch<double>;
 constexpr Index kWidth = kLanes<double>;
 
-// Up to kWidth consecutive rows of a matrix, one in each lane.
+// Consecutive rows of a matrix, one in each lane. Spare lanes repeat the last row.
 template <class T>
 struct Lanes {
-  Matrix<T> rows;
+  T* rows[kWidth];
 
-  Doubles get(Index column) const {
-    if (rows.cols == 1 && rows.rows == kWidth) return load(rows.data);
-    alignas(64) double values[kWidth] = {};
-    for (Index i = 0; i < rows.rows; ++i) values[i] = rows(i, column);
-    return load(values);
+  Lanes(Matrix<T> matrix, Index first) {
+    for (Index i = 0; i < kWidth; ++i) rows[i] = matrix.row(std::min(first + i, matrix.rows - 1));
   }
-  void set(Index column, Doubles batch) const {
+  [[gnu::always_inline]] Doubles get(Index column) const {
+    return from_lanes([&](Index i) { return rows[i][column]; });
+  }
+  [[gnu::always_inline]] void set(Index column, Doubles batch) const {
     alignas(64) double values[kWidth];
     batch.store_aligned(values);
-    for (Index i = 0; i < rows.rows; ++i) rows(i, column) = values[i];
+    for (Index i = 0; i < kWidth; ++i) rows[i][column] = values[i];
   }
 };
 
@@ -36,41 +36,38 @@ void two_classes(Lanes<const double> scores, bool logarithm, Lanes<double> resul
   result.set(1, xsimd::select(score > 0.0, larger, smaller));
 }
 
-void many_classes(const double* scores, Index size, bool logarithm, double* result) {
+// `kept` has room for a vector for each class.
+void many_classes(Lanes<const double> scores, Index size, bool logarithm, double* kept,
+                  Lanes<double> result) {
   // A score that overflowed must not meet itself as infinity minus infinity.
-  constexpr double kLimit = 1e307;
-  const double top = std::clamp(*std::max_element(scores, scores + size), -kLimit, kLimit);
-  Doubles sums(0.0);
-  Index n_top = 0;
+  const Doubles lowest(-1e307), highest(1e307), zero(0.0), one(1.0);
+  Doubles top = lowest, others = zero, ties = -one;
   for (Index k = 0; k < size; ++k) {
-    result[k] = std::clamp(scores[k], -kLimit, kLimit) - top;
-    n_top += result[k] == 0;
+    const Doubles score = scores.get(k);
+    const Doubles finite =
+        xsimd::select(score > highest, highest, xsimd::select(score < lowest, lowest, score));
+    finite.store_aligned(kept + k * kWidth);
+    top = xsimd::max(top, finite);
   }
-  for (Index k = 0; k < size; k += kWidth) {
-    const Index count = std::min(kWidth, size - k);
-    const Doubles distance = load_first(result + k, count), terms = xsimd::exp(distance);
-    sums += xsimd::select(distance == 0.0, Doubles(0.0), terms);
-    if (logarithm) continue;
-    alignas(64) double values[kWidth];
-    terms.store_aligned(values);
-    std::copy_n(values, count, result + k);
+  for (Index k = 0; k < size; ++k) {
+    const Doubles distance = load(kept + k * kWidth) - top, term = xsimd::exp(distance);
+    others += xsimd::select(distance == zero, zero, term);
+    ties += xsimd::select(distance == zero, one, zero);
+    (logarithm ? distance : term).store_aligned(kept + k * kWidth);
   }
-  const double excess = xsimd::reduce_add(sums) + (n_top - 1);
-  const double factor = logarithm ? 1 : 1 / (1 + excess),
-               shift = logarithm ? std::log1p(excess) : 0;
-  for (Index k = 0; k < size; ++k) result[k] = result[k] * factor - shift;
+  const Doubles factor = logarithm ? one : one / (one + (others + ties));
+  const Doubles shift = logarithm ? xsimd::log1p(others + ties) : zero;
+  for (Index k = 0; k < size; ++k) result.set(k, load(kept + k * kWidth) * factor - shift);
 }
 
 void probabilities(Matrix<const double> scores, bool logarithm, Matrix<double> result) {
-  if (scores.cols > 1) {
-    for (Index i = 0; i < scores.rows; ++i) {
-      many_classes(scores.row(i), scores.cols, logarithm, result.row(i));
-    }
-    return;
-  }
+  Buffer<double> kept(scores.cols * kWidth);
   for (Index i = 0; i < scores.rows; i += kWidth) {
-    const Index end = std::min(i + kWidth, scores.rows);
-    two_classes({scores.slice(i, end)}, logarithm, {result.slice(i, end)});
+    if (scores.cols == 1) {
+      two_classes({scores, i}, logarithm, {result, i});
+    } else {
+      many_classes({scores, i}, scores.cols, logarithm, kept.data(), {result, i});
+    }
   }
 }
 

@@ -13,6 +13,7 @@ from nearplane._base import Estimator
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Doubles, Features, Floats, Indices
 from nearplane._validation import map_blocks, require_finite
+from nearplane._validation.sparse import is_well_formed
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -38,17 +39,8 @@ def _apply(run: _Pass, estimator: Estimator, X: DataLike, coef: Any, intercept: 
         intercept = np.full(len(coef), intercept)
     state = estimator.__dict__
     threads = thread_count(state.get("n_jobs"))
-    # Such an array needs no conversion, and so no blocks. The test takes a fifth of a microsecond.
-    if (
-        type(X) is np.ndarray
-        and (X.dtype is _FLOAT64 or X.dtype is _FLOAT32)
-        and X.ndim == 2
-        and X.shape[1] == state.get("n_features_in_")
-        and len(X)
-        and X.flags.aligned
-        and "feature_names_in_" not in state
-    ):
-        result, finite = run(X, coef, intercept, threads)
+    if (rows := _as_they_are(X, state)) is not None:
+        result, finite = run(rows, coef, intercept, threads)
         if finite:
             return result
 
@@ -59,6 +51,23 @@ def _apply(run: _Pass, estimator: Estimator, X: DataLike, coef: Any, intercept: 
         return result
 
     return map_blocks(estimator, X, compute, row_bytes=8 * len(coef), finite=False, any_layout=True)
+
+
+def _as_they_are(X: Any, state: dict[str, Any]) -> Rows | None:
+    """Return rows that need no conversion, and so no blocks. Sparse ones need not be sorted."""
+    dense = type(X) is np.ndarray
+    if not (
+        (dense or type(X) in (sparse.csr_array, sparse.csr_matrix))
+        and (X.dtype is _FLOAT64 or X.dtype is _FLOAT32)
+        and X.shape[1:] == (state.get("n_features_in_"),)
+        and X.shape[0]
+        and "feature_names_in_" not in state
+    ):
+        return None
+    if dense:
+        return X if X.flags.aligned else None
+    usable = X.indices.dtype == np.int32 and X.data.flags.aligned and is_well_formed(X)
+    return as_rows(X) if usable else None
 
 
 def _scores_like_input(model: Any, X: DataLike) -> Floats:

@@ -23,9 +23,10 @@ def as_rows(X: Features) -> Rows:
     """Return validated features in the form that back ends take, sharing what memory it can."""
     if isinstance(X, np.ndarray):
         return X
+    stored = slice(X.indptr[-1])
     return Csr(
-        np.ascontiguousarray(X.data[: X.nnz]),
-        np.ascontiguousarray(X.indices[: X.nnz], dtype=np.int32),
+        np.ascontiguousarray(X.data[stored]),
+        np.ascontiguousarray(X.indices[stored], dtype=np.int32),
         np.ascontiguousarray(X.indptr, dtype=np.int64),
         X.shape[1],
     )
