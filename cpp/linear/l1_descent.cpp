@@ -9,6 +9,9 @@
 namespace nearplane {
 namespace {
 
+// A column that is constant on the rows with curvature keeps this share of it, against rounding.
+constexpr double kLeastSpread = 1e-8;
+
 // The sum of term(j), in four chains so that no addition waits for the last.
 [[gnu::always_inline]] inline double sum_of(Index size, const auto& term) {
   double sums[4] = {};
@@ -23,6 +26,7 @@ namespace {
 struct Coordinate {
   Index feature, score;
   double curvature;  // Negative until the first visit.
+  double overlap;    // The Hessian's entry for it and the intercept.
 };
 
 // Moves `value` to the minimum along its coordinate, and returns the decrease.
@@ -42,7 +46,7 @@ L1Summary sweep_until_slow(std::span<const Index> order, const L1Options& option
                            Matrix<const double> coef, const Visit& visit) {
   std::vector<Coordinate> all;
   all.reserve(order.size());
-  for (const Index place : order) all.push_back({place / coef.cols, place % coef.cols, -1});
+  for (const Index place : order) all.push_back({place / coef.cols, place % coef.cols, -1, 0});
   std::span<Coordinate> active = all;
   Shuffle shuffle;
   double total = 0;
@@ -62,74 +66,122 @@ L1Summary sweep_until_slow(std::span<const Index> order, const L1Options& option
   return {total, false};
 }
 
-template <bool kSoftmax>
-class Descent {
+// Calls visit(column, row_of), where row_of(j) is the row of the column's value j.
+class Columns {
  public:
-  Descent(Context& context, const QuadraticModel& model, Matrix<double> coef)
-      : context_(context), model_(model), coef_(coef), scores_((coef.cols + 1) * n_rows_, 0.0) {}
+  Columns(Context& context, const Csr<double>& columns) : context_(context), columns_(columns) {}
 
-  L1Summary solve(std::span<const Index> order, const L1Options& options) {
-    return sweep_until_slow(order, options, coef_, [this](Coordinate& c) { return visit(c); });
-  }
-
- private:
-  double visit(Coordinate& coordinate) {
-    const SparseRow<double> column = model_.columns.row(coordinate.feature);
+  double with(Index feature, const auto& visit) {
+    const SparseRow<double> column = columns_.row(feature);
     if ((unpolled_ += column.size + 16) > 100'000) {
       context_.poll();
       unpolled_ = 0;
     }
     if (column.size > 0 && column.columns[column.size - 1] - column.columns[0] == column.size - 1) {
-      return move(coordinate, column,
-                  [first = Index{column.columns[0]}](Index j) { return first + j; });
+      return visit(column, [first = Index{column.columns[0]}](Index j) { return first + j; });
     }
-    return move(coordinate, column, [rows = column.columns](Index j) { return Index{rows[j]}; });
+    return visit(column, [rows = column.columns](Index j) { return Index{rows[j]}; });
   }
 
-  // Returns the decrease of the model.
-  double move(Coordinate& coordinate, const SparseRow<double> column, const auto row_of) {
-    const Index feature = coordinate.feature, k = coordinate.score;
-    const double *x = column.values, *weights = model_.weights.data();
-    const double* chances = kSoftmax ? model_.probabilities.row(k) : nullptr;
-    double *scores = &scores_[k * n_rows_], *means = &scores_[coef_.cols * n_rows_];
-    const double old = coef_(feature, k), l1 = model_.l1[feature], l2 = model_.l2[feature];
-    if (coordinate.curvature < 0) {
-      coordinate.curvature =
-          l2 + sum_of(column.size, [=](Index j) {
-            const Index i = row_of(j);
-            return x[j] * x[j] * weights[i] * (kSoftmax ? chances[i] * (1 - chances[i]) : 1);
-          });
+ private:
+  Context& context_;
+  const Csr<double>& columns_;
+  Index unpolled_ = 0;
+};
+
+// With one score, the intercept follows every move to its own minimum. That centres the columns
+// without filling them in, and spares the sweeps in which common ones trade weight with it.
+L1Summary descend_one_score(Context& context, const QuadraticModel& model,
+                            std::span<const Index> order, const L1Options& options, double* coef) {
+  const Index last = model.columns.rows - 1;
+  const double *weights = model.weights.data(), *gradient = model.gradient.data;
+  const double stiffness =
+      model.l2[last] + sum_of(model.columns.cols, [=](Index i) { return weights[i]; });
+  std::vector<Index> others(order.begin(), order.end());
+  const bool follows = stiffness > 0 && model.l1[last] == 0 && std::erase(others, last) > 0;
+  const double give = follows ? 1 / stiffness : 0;
+  const double first_slope = follows ? gradient[last] + model.l2[last] * coef[last] : 0;
+  double level = -first_slope * give;  // How far the intercept has moved.
+  // The weights times the change in the scores, but for the intercept's.
+  Buffer<double> memory(model.columns.cols, 0.0);
+  double* pulls = memory.data();
+  Columns columns(context, model.columns);
+
+  const auto move = [&](Coordinate& c, const SparseRow<double> column, const auto row_of) {
+    const double *x = column.values, old = coef[c.feature], l2 = model.l2[c.feature];
+    if (c.curvature < 0) {
+      const double squares =
+          sum_of(column.size, [=](Index j) { return x[j] * x[j] * weights[row_of(j)]; });
+      c.overlap = sum_of(column.size, [=](Index j) { return x[j] * weights[row_of(j)]; });
+      c.curvature = l2 + std::max(squares - c.overlap * give * c.overlap, kLeastSpread * squares);
+    }
+    const double slope = gradient[c.feature] + l2 * old + c.overlap * level +
+                         sum_of(column.size, [=](Index j) { return x[j] * pulls[row_of(j)]; });
+    const double decrease =
+        minimise_along(coef[c.feature], slope, c.curvature, model.l1[c.feature]);
+    const double step = coef[c.feature] - old;
+    if (step == 0) return 0.0;
+    level -= step * c.overlap * give;
+    for (Index j = 0; j < column.size; ++j) pulls[row_of(j)] += step * x[j] * weights[row_of(j)];
+    return decrease;
+  };
+  L1Summary summary = sweep_until_slow(others, options, {coef, last + 1, 1}, [&](Coordinate& c) {
+    return columns.with(c.feature,
+                        [&](auto column, auto row_of) { return move(c, column, row_of); });
+  });
+  coef[last] += level;
+  summary.decrease += first_slope * give * first_slope / 2;
+  return summary;
+}
+
+L1Summary descend_softmax(Context& context, const QuadraticModel& model,
+                          std::span<const Index> order, const L1Options& options,
+                          Matrix<double> coef) {
+  const Index n_rows = model.columns.cols;
+  // The design times (coef - start) for each class, then their mean under softmax.
+  Buffer<double> memory((coef.cols + 1) * n_rows, 0.0);
+  Columns columns(context, model.columns);
+
+  const auto move = [&](Coordinate& c, const SparseRow<double> column, const auto row_of) {
+    const double *x = column.values, *weights = model.weights.data();
+    const double* chances = model.probabilities.row(c.score);
+    double *scores = memory.data() + c.score * n_rows, *means = memory.data() + coef.cols * n_rows;
+    double& value = coef(c.feature, c.score);
+    const double old = value, l2 = model.l2[c.feature];
+    if (c.curvature < 0) {
+      c.curvature = l2 + sum_of(column.size, [=](Index j) {
+                      const Index i = row_of(j);
+                      return x[j] * x[j] * weights[i] * (chances[i] * (1 - chances[i]));
+                    });
     }
     const double slope =
-        model_.gradient(feature, k) + l2 * old + sum_of(column.size, [=](Index j) {
+        model.gradient(c.feature, c.score) + l2 * old + sum_of(column.size, [=](Index j) {
           const Index i = row_of(j);
-          return x[j] * weights[i] * (kSoftmax ? chances[i] * (scores[i] - means[i]) : scores[i]);
+          return x[j] * weights[i] * (chances[i] * (scores[i] - means[i]));
         });
-    const double decrease = minimise_along(coef_(feature, k), slope, coordinate.curvature, l1);
-    const double step = coef_(feature, k) - old;
-    if (step == 0) return 0;
+    const double decrease = minimise_along(value, slope, c.curvature, model.l1[c.feature]);
+    const double step = value - old;
+    if (step == 0) return 0.0;
     for (Index j = 0; j < column.size; ++j) {
       const Index i = row_of(j);
       scores[i] += step * x[j];
-      if constexpr (kSoftmax) means[i] += step * x[j] * chances[i];
+      means[i] += step * x[j] * chances[i];
     }
     return decrease;
-  }
-
-  Context& context_;
-  const QuadraticModel& model_;
-  Matrix<double> coef_;
-  Index n_rows_ = model_.columns.cols, unpolled_ = 0;
-  // The design times (coef - start) for each class, then their mean under softmax.
-  Buffer<double> scores_;
-};
+  };
+  return sweep_until_slow(order, options, coef, [&](Coordinate& c) {
+    return columns.with(c.feature,
+                        [&](auto column, auto row_of) { return move(c, column, row_of); });
+  });
+}
 
 }  // namespace
 
 L1Summary descend_l1(Context& context, const QuadraticModel& model, std::span<const Index> order,
                      const L1Options& options, Matrix<double> coef) {
-  return model.probabilities.data ? Descent<true>(context, model, coef).solve(order, options)
-                                  : Descent<false>(context, model, coef).solve(order, options);
+  if (model.probabilities.data) return descend_softmax(context, model, order, options, coef);
+  require(coef.cols == 1, "Several scores need probabilities.");
+  return descend_one_score(context, model, order, options, coef.data);
 }
 
 L1Summary descend_quadratic(Context& context, Matrix<const double> hessian,

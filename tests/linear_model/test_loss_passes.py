@@ -6,7 +6,8 @@ from scipy.special import expit, log_softmax, softmax
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import as_rows
-from nearplane._backend.contract.loss import HingeProblem, Loss
+from nearplane._backend.contract.loss import HingeProblem, Loss, QuadraticModel
+from nearplane.linear_model._newton.lasso import minimise_quadratic
 
 SHAPES = [(1, 1, 3), (37, 5, 3), (131, 24, 8), (70, 77, 13), (900, 35, 29)]
 
@@ -133,3 +134,39 @@ def test_descent_on_a_given_hessian_meets_the_optimality_conditions(backend):
     assert gain == pytest.approx((b @ b - residuals @ residuals) / 2 - l1 @ np.abs(coef))
     assert_allclose(gradient, A.T @ residuals, atol=1e-12)
     assert_allclose(-gradient, np.where(coef, l1 * np.sign(coef), (-gradient).clip(-3, 3)), 1e-6)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_descent_on_columns_meets_the_optimality_conditions(backend, fit_intercept):
+    rng = np.random.default_rng(0)
+    Z = np.c_[rng.random((40, 12)) * (rng.random((40, 12)) < 0.6), np.full(40, 2.0), np.ones(40)]
+    weights, pulls, start = rng.random(40), rng.normal(size=40), rng.normal(size=14)
+    l1, l2 = np.append(np.full(13, 1.5), 0), np.append(np.full(12, 0.1), [0, 0])
+    columns, gradient = as_rows(sparse.csr_array(Z.T)), Z.T @ pulls
+    model = QuadraticModel(columns, weights, None, gradient[:, None], l1, l2)
+    coef, order = start.copy(), np.arange(13 + fit_intercept)
+    gain, done = get_backend().loss.descend_l1(model, order, coef[:, None], 1e-15, 5000)
+
+    def value(coef):
+        scores = Z @ (coef - start)
+        return pulls @ scores + weights @ scores**2 / 2 + l1 @ abs(coef) + l2 @ coef**2 / 2
+
+    slopes = gradient + Z.T @ (weights * (Z @ (coef - start))) + l2 * coef
+    balanced = np.where(coef, -l1 * np.sign(coef), slopes.clip(-l1, l1))
+    assert done
+    assert gain == pytest.approx(value(start) - value(coef))
+    assert_allclose(slopes[order], balanced[order], atol=1e-5)
+    assert fit_intercept or coef[-1] == start[-1]
+
+
+@pytest.mark.parametrize("repeats", [0, 20])
+def test_quadratic_with_correlated_columns_is_minimised(backend, repeats):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(90, 60)) + 5 * rng.normal(size=(90, 1))
+    A, b, l1 = np.c_[A, A[:, :repeats]], rng.normal(size=90), np.full(60 + repeats, 4.0)
+    coef = rng.normal(size=len(l1))
+    for _ in range(4):  # Each call leaves a small share of the gain to the next Newton step.
+        minimise_quadratic(A.T @ A, A.T @ (A @ coef - b), l1, coef)
+    descent = A.T @ (b - A @ coef)
+    assert 0 < np.count_nonzero(coef) < 60
+    assert_allclose(descent, np.where(coef, l1 * np.sign(coef), descent.clip(-4, 4)), atol=1e-6)

@@ -26,7 +26,7 @@ class Cholesky:
     def __init__(self, matrix: Doubles) -> None:
         diagonal = matrix.diagonal()
         require_representable(diagonal.sum())
-        sizes = np.where(diagonal > 0, diagonal, 1.0)
+        self.diagonal = sizes = np.where(diagonal > 0, diagonal, 1.0)
         for lift in (0.0, 1e-12, 1e-9, 1e-6, 1e-3):
             lifted = matrix.copy()
             lifted.reshape(-1)[:: len(sizes) + 1] = sizes * (1 + lift)

@@ -18,6 +18,8 @@ _NOISE = 1e-13
 # A line search ends when this share of the slope is left.
 _SLOPE_LEFT = 0.2
 _MAX_TRIALS = 30
+# Under L1, gradients that miss the penalty by less than this share need no second look.
+_BALANCED = 1e-3
 
 
 class Penalty(NamedTuple):
@@ -104,10 +106,11 @@ class Objective:
         l1, l2, fit_intercept = self.penalty
         value, gradient, state = self._evaluate(coef)
         weights = coef[:-1]
-        gradient[:-1] += l2 * weights
         if not fit_intercept:
             gradient[-1] = 0
-        value += l2 * float(np.vdot(weights, weights)) / 2
+        if l2:
+            gradient[:-1] += l2 * weights
+            value += l2 * float(np.vdot(weights, weights)) / 2
         if l1:
             value += l1 * float(np.abs(weights).sum())
         return Point(coef, value, gradient, state)
@@ -176,13 +179,14 @@ def _last_point(
     out: then the other rows get their say.
     """
     decrement, noise = objective.decrement(start, step), _NOISE * start.value
-    if decrement > max(least, noise):
+    l1, l2, _ = objective.penalty
+    miss = l1 and imbalance(point, l1)
+    # The weights' sizes add up to less than value / l1, so a small miss bounds the gap by itself.
+    if decrement > max(least, noise) and not miss < _BALANCED * l1:
         if not -0.15 < objective.slope(point, step) / decrement < 3:
             return None
         # Under L1, weights can slide far along a valley in which no one step gains much.
-        l1, l2, _ = objective.penalty
-        size = l1 and float(np.abs(point.coef[:-1]).sum())
-        if size and size * imbalance(point, l1) > 0.02 * point.value:
+        if l1 and miss * np.abs(point.coef[:-1]).sum() > 0.02 * point.value:
             return None
         # Under L2, |gradient|^2 / (2 l2) bounds the gap. If that says too little, look for a row
         # that lost much of its curvature over so small a step: it may be holding the others back.

@@ -14,10 +14,17 @@ from nearplane.linear_model._newton.loss import RowLoss
 from nearplane.linear_model._newton.sampling import Leverage
 
 _MAX_ROUNDS = 20
+_SWEEPS_A_ROUND = 6
+# So few can usually be swept to the last digits in less time than it takes to call LAPACK.
+_FEW_UNKNOWNS = 40
 _MAX_SWEEPS = 300
 # Descent that needs more sweeps than this is left for the Hessian of the working set, if it fits.
 _PATIENT_SWEEPS = 60
 _MAX_WORKING_SET = 1500
+# A sweep that gains this share of the average is no part of a steady crawl.
+_SURELY_ARRIVED = 1e-3
+# Leaving out a column that the others nearly reproduce cancels this large a part of the inverse.
+_MAX_INFLATION = 1e10
 
 
 def _per_feature(strength: float, n_columns: int) -> Doubles:
@@ -61,11 +68,13 @@ class CoordinateSteps(DampedSteps):
         order = self._working_set(point)
         fits = 0 < len(order) <= _MAX_WORKING_SET
         sweeps = _patience(model, order, design) if fits else _MAX_SWEEPS
-        gain, done = get_backend().loss.descend_l1(model, order, coef, self._least_gain, sweeps)
+        descend = get_backend().loss.descend_l1
+        gain, done = descend(model, order, coef, self._least_gain, sweeps)
         # Descent can also crawl so slowly that it seems to have arrived.
-        if fits and (
-            not done or (gain <= target and imbalance(point, self._l1[0]) > 0.05 * self._l1[0])
-        ):
+        if fits and done and gain <= target and imbalance(point, self._l1[0]) > 0.05 * self._l1[0]:
+            coef[:] = point.coef
+            gain, done = descend(model, order, coef, _SURELY_ARRIVED, sweeps)
+        if fits and not done:
             hessian = _working_hessian(model, order, design)
             values, l1 = coef.ravel()[order], self._l1[order // coef.shape[1]]
             slopes = point.gradient.ravel()[order] + hessian @ (values - point.coef.ravel()[order])
@@ -135,9 +144,14 @@ def minimise_quadratic(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: D
     # A weight that no row cares about gets the curvature at which one step takes it to zero.
     idle = np.flatnonzero((hessian.diagonal() <= 0) & (coef != 0))
     hessian[idle, idle] = l1[idle] / np.abs(coef[idle])
-    descend, sweeps = get_backend().loss.descend_quadratic, min(6 + size // 8, 50)
+    descend = get_backend().loss.descend_quadratic
+    if size <= _FEW_UNKNOWNS:
+        total, done = descend(hessian, gradient, l1, np.arange(size), coef, 1e-14, 100)
+        if done:
+            return total
     for _round in range(_MAX_ROUNDS):
-        gain, _ = descend(hessian, gradient, l1, _movable(coef, gradient, l1), coef, 0.03, sweeps)
+        order = _movable(coef, gradient, l1)
+        gain, _ = descend(hessian, gradient, l1, order, coef, 0.03, _SWEEPS_A_ROUND)
         gain += _solve_with_signs(hessian, gradient, l1, coef)
         total += gain
         if gain <= 1e-3 * total or not np.any((np.abs(gradient) > l1) & (coef == 0)):
@@ -149,16 +163,38 @@ def _solve_with_signs(hessian: Doubles, gradient: Doubles, l1: Doubles, coef: Do
     """Minimise with no change of sign, updating `coef` and `gradient`; return the gain."""
     total = 0.0
     while len(free := np.flatnonzero(coef)):
-        rows, values = hessian[free], coef[free]
-        pull = -gradient[free] - l1[free] * np.sign(values)
-        step = Cholesky(rows[:, free]).solve(pull)
-        overshoot = np.where(l1[free] > 0, -step / values, 0)
-        first = overshoot.argmax()
-        length = 1 / max(overshoot[first], 1)
-        coef[free] += length * step
-        gradient += length * (step @ rows)
-        total += length * (1 - length / 2) * float(pull @ step)
-        if length == 1:
+        rows, start = hessian[free], coef[free]
+        signs = np.sign(start)
+        pull = -gradient[free] - l1[free] * signs
+        coef[free], arrived = _walk(Cholesky(rows[:, free]), pull, start, signs * (l1[free] > 0))
+        step = coef[free] - start
+        change = step @ rows
+        gradient += change
+        total += float(step @ (pull - change[free] / 2))
+        if arrived:
             break
-        coef[free[first]] = 0
     return total
+
+
+def _walk(factor: Cholesky, pull: Doubles, start: Doubles, signs: Doubles) -> tuple[Doubles, bool]:
+    """Head for the minimum, leaving at zero each value that would lose its sign, if it has one.
+
+    That takes an outer product off the inverse. Once those have cost too many digits, this returns
+    False with the point reached.
+    """
+    values, step = start.copy(), factor.solve(pull)
+    moving, products = np.ones(len(start), bool), np.empty((0, len(start)))
+    while True:
+        overshoot = -step * signs * moving / np.maximum(values * signs, 1e-200)
+        first = overshoot.argmax()
+        if not overshoot[first] > 1:
+            return values + step, True
+        values += step / overshoot[first]
+        step *= 1 - 1 / overshoot[first]
+        values[first], moving[first] = 0, False
+        column = factor.solve(np.eye(1, len(start), first)[0])
+        column -= products[:, first] @ products
+        if not 0 < column[first] * factor.diagonal[first] < _MAX_INFLATION:
+            return values, False
+        step = (step - step[first] / column[first] * column) * moving
+        products = np.vstack([products, column / column[first] ** 0.5])
