@@ -34,6 +34,8 @@ _EPOCHS_OF_WARM_UP = 3
 # Past these, sampled Hessians and a start from a subsample beat the back end's exact steps.
 _MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS = 30_000, 400
 _MAX_FINITE_STEPS = 50
+# Sparse rows that store this share of their values are quicker there as dense ones.
+_FULL_ENOUGH = 1 / 8
 _MAX_SMOOTH_STEPS = 50
 _STEPS_BEFORE_EASING, _EASING = 25, 4
 
@@ -110,7 +112,7 @@ def solve_squared_hinge(
             if design.n_columns > max(100, design.n_rows / 100):
                 planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
             small = design.n_rows <= _MAX_FINITE_ROWS and design.n_columns <= _MAX_FINITE_COLUMNS
-            if small and design.dense:
+            if small and design.row_size > _FULL_ENOUGH * design.n_columns:
                 planes = _finish_exactly(problems, planes, precision)
     for k, plane in enumerate(planes):
         if plane.converged:
@@ -152,8 +154,9 @@ def _finish_exactly(problems: OneVsRest, starts: list[Plane], precision: float) 
     )
     coef = np.array([start.coef for start in starts])
     max_steps = min(_MAX_FINITE_STEPS, problems.max_iter - spent)
+    X = design.X if design.dense else design.X.toarray()
     steps, gaps = get_backend().loss.finite_newton(
-        design.X, design.shift, hinges, coef, precision, max_steps, design.threads
+        X, design.shift, hinges, coef, precision, max_steps, design.threads
     )
     return [
         Plane(row, start.n_iter + int(count), bool(gap <= precision)) if gap < np.inf else start
