@@ -4,6 +4,7 @@
 #include "linear/gram.hpp"
 #include "linear/residuals.hpp"
 #include "linear/scores.hpp"
+#include "simd/cgls_kernels.hpp"
 
 namespace nearplane::bindings {
 namespace {
@@ -99,6 +100,29 @@ py::object bind_residual_products(py::handle X, py::handle targets, py::handle w
   });
 }
 
+py::tuple bind_cgls(py::handle X, py::handle problem, py::handle coef, double tol, Index max_iter,
+                    int threads) {
+  const auto rows = as_csr<double>(X, "X");
+  const auto vector = [&](const char* name, Index size) {
+    return as_span<const double>(problem.attr(name), name, size);
+  };
+  const auto start = as_matrix<double>(coef, "coef", kAnySize, rows.cols);
+  const CglsProblem view{
+      as_matrix<const double>(problem.attr("targets"), "targets", start.rows, rows.rows),
+      vector("weights", rows.rows),
+      vector("mean", rows.cols),
+      vector("norms", rows.cols),
+      vector("scaling", rows.cols),
+      problem.attr("alpha").cast<double>()};
+  const auto n_iter = new_vector<Index>(start.rows);
+  const auto converged = new_vector<bool>(start.rows);
+  without_gil(threads, [&](Context& context) {
+    simd::kernels<CglsKernels>().solve(context, SlicedMatrix(context, rows), view, {tol, max_iter},
+                                       {start, n_iter.view, converged.view});
+  });
+  return py::make_tuple(n_iter.array, converged.array);
+}
+
 }  // namespace
 
 void register_linear(py::module_ module) {
@@ -108,6 +132,7 @@ void register_linear(py::module_ module) {
              "threads"_a);
   module.def("residual_products", bind_residual_products, "X"_a, "targets"_a, "weights"_a, "high"_a,
              "low"_a, "shift"_a, "threads"_a);
+  module.def("cgls", bind_cgls, "X"_a, "problem"_a, "coef"_a, "tol"_a, "max_iter"_a, "threads"_a);
 }
 
 }  // namespace nearplane::bindings

@@ -97,7 +97,7 @@ void add_dense_rows(const DenseView& X, const ResidualProblem& problem, const Re
     });
     const Index later = std::min(X.rows, stop + kBlockRows);
     Lookahead ahead(X.slice(later, std::min(X.rows, later + kBlockRows)));
-    for (Index c = 0; c < task.sums.rows; ++c) {
+    for (Index c = 0; c < task.n_outputs; ++c) {
       const Index output = task.first_output + c;
       const bool in_place = output == 0 && problem.targets.cols == 1 && count == kBlockRows;
       for (Index i = 0; i < count && !in_place; ++i) {
@@ -112,33 +112,38 @@ void add_dense_rows(const DenseView& X, const ResidualProblem& problem, const Re
   }
 }
 
-void add_to_first_lane(LaneSums& sums, double x, const Extended<double>& factor) {
-  Extended<double> sum{sums.high[0], sums.low[0]};
-  add_product(sum, x, factor);
-  sums.high[0] = sum.high;
-  sums.low[0] = sum.low;
-}
-
+// Lanes run along the outputs, of which each redundant column adds one.
 template <class T>
 void add_sparse_rows(const Csr<T>& X, const ResidualProblem& problem, const ResidualTask& task) {
-  for (Index c = 0; c < task.sums.rows; ++c) {
-    const Index output = task.first_output + c;
-    const double *high = problem.high.row(output), *low = problem.low.row(output);
-    LaneSums* sums = task.sums.row(c);
+  for (Index c = 0; c < task.n_outputs; c += kDoubles) {
+    const Index lane = c % LaneSums::kLanes, first = task.first_output + c;
+    const LaneSums* coef = task.coef.row(c / LaneSums::kLanes);
+    LaneSums* sums = task.sums.row(c / LaneSums::kLanes);
+    const auto read = [lane](const LaneSums& from) {
+      return Extended<Doubles>{load(from.high + lane), load(from.low + lane)};
+    };
+    const auto add_to = [&](LaneSums& to, Doubles x, const Extended<Doubles>& factor) {
+      Extended<Doubles> sum = read(to);
+      add_product(sum, x, factor);
+      sum.high.store_aligned(to.high + lane);
+      sum.low.store_aligned(to.low + lane);
+    };
+    const Index n_targets = std::clamp<Index>(problem.targets.cols - first, 0, kDoubles);
     for (Index i = task.begin; i < task.end; ++i) {
       const SparseRow<T> row = X.row(i);
-      Extended<double> residual{target(problem, i, output), 0.0};
-      residual.add({-high[X.cols], -low[X.cols]});
+      Extended<Doubles> residual{0.0, 0.0};
+      if (n_targets > 0) residual.high = load_first(&problem.targets(i, first), n_targets);
+      add_product<Doubles>(residual, -1.0, read(coef[X.cols]));
       for (Index p = 0; p < row.size; ++p) {
-        const Index j = row.columns[p];
-        add_product<double>(residual, -row.values[p], {high[j], low[j]});
+        add_product<Doubles>(residual, -double{row.values[p]}, read(coef[row.columns[p]]));
       }
       residual = residual.normalized();
-      const auto weighted = multiply(problem.weights.empty() ? 1.0 : problem.weights[i], residual);
-      add_to_first_lane(sums[X.cols], 1, weighted);
-      add_to_first_lane(sums[X.cols + 1], residual.high, weighted);
+      const auto weighted =
+          multiply<Doubles>(problem.weights.empty() ? 1.0 : problem.weights[i], residual);
+      add_to(sums[X.cols], 1.0, weighted);
+      add_to(sums[X.cols + 1], residual.high, weighted);
       for (Index p = 0; p < row.size; ++p) {
-        add_to_first_lane(sums[row.columns[p]], row.values[p], weighted);
+        add_to(sums[row.columns[p]], double{row.values[p]}, weighted);
       }
     }
   }

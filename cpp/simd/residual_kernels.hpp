@@ -29,9 +29,12 @@ struct ResidualTask {
   Index begin;
   Index end;
   Index first_output;
-  // For each output: the products with the features, the sum, and the sum of squares.
+  Index n_outputs;
+  // For each output: the products with the features, the sum, and the sum of squares. For sparse
+  // rows each output has a lane instead, so a row of this serves kLanes of them.
   Matrix<LaneSums> sums;
-  double* scratch;  // kBlockRows for each feature.
+  Matrix<const LaneSums> coef;  // For sparse rows: the outputs' coefficients, laid out as `sums`.
+  double* scratch;              // For dense rows: kBlockRows for each feature.
 };
 
 template <class Rows>

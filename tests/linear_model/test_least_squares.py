@@ -289,6 +289,28 @@ def test_same_bits_on_any_threads(backend, data):
     assert_same_bits_on_any_threads(lambda: LinearRegression().fit(*data).coef_)
 
 
+@pytest.mark.parametrize("n_targets", [1, 5])
+def test_iteration_gives_the_same_bits_on_any_threads(cpp, n_targets):
+    data = text_like(20_000, 5000, n_targets)
+    assert_same_bits_on_any_threads(lambda: Ridge(10.0).fit(*data).coef_)
+
+
+def test_ctrl_c_stops_iteration(backend):
+    X, Y, _ = text_like(30_000, 30_000, 1)
+    assert_interruptible(lambda: LinearRegression(tol=0).fit(X, Y))
+
+
+def test_sparse_rows_are_predicted_unsorted_but_not_malformed(backend):
+    model = LinearRegression().fit(*problem(30, 4))
+    X = sparse.csr_array(([1.0, 2.0, 3.0, 4.0], np.int32([3, 0, 3, 1]), np.int32([0, 3, 4])))
+    assert_allclose(
+        model.predict(X), [[2, 0, 0, 4], [0, 4, 0, 0]] @ model.coef_.T + model.intercept_
+    )
+    X.indices[0] = 4
+    with pytest.raises(ValueError, match="malformed"):
+        model.predict(X)
+
+
 def test_ctrl_c_stops_a_fit(backend):
     X, _, _ = problem(1, 500)
     model = LinearRegression().fit(*problem(30, 2))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import as_rows
+from nearplane._backend.contract.linear import CglsProblem
 from nearplane._threads import thread_count
 from tests.support import assert_same_bits_on_any_threads
 
@@ -41,9 +42,10 @@ def test_scores_and_best_classes_match_numpy(engine, n, d, k):
         assert_array_equal(best, expected.argmax(axis=1) if k > 1 else expected[:, 0] > 0)
 
 
-def test_a_score_does_not_depend_on_the_other_rows_or_the_layout(isa):
+@pytest.mark.parametrize(("n", "d", "k"), [(50, 21, 5), (1030, 61, 1), (7, 3, 3)])
+def test_a_score_does_not_depend_on_the_other_rows_or_the_layout(isa, n, d, k):
     rng = np.random.default_rng(0)
-    X, coef, intercept = rng.normal(size=(50, 21)), rng.normal(size=(5, 21)), rng.normal(size=5)
+    X, coef, intercept = rng.normal(size=(n, d)), rng.normal(size=(k, d)), rng.normal(size=k)
 
     def scores(rows):
         return get_backend().linear.scores(rows, coef, intercept, 1)[0]
@@ -91,6 +93,25 @@ def test_residual_products_are_exact_despite_cancellation(engine, n, d, k):
     for rows in layouts(X):
         products = get_backend().linear.residual_products(rows, Y, weights, high, low, shift, 2)
         assert_allclose(products, np.column_stack(sums).astype(float), rtol=1e-14)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (13, 70, 1), (90, 21, 3), (30, 45, 9)])
+@pytest.mark.parametrize("alpha", [0.0, 0.7])
+def test_conjugate_gradients_reach_the_shortest_solution(engine, n, d, k, alpha):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n, d)) * (rng.random((n, d)) < rng.random((n, 1)))
+    Y, weights, mean = rng.normal(size=(k, n)), 0.5 + rng.random(n), rng.random(d)
+    Y[1:2] = 0
+    A = np.vstack([np.sqrt(weights)[:, None] * (X - mean), alpha**0.5 * np.eye(d)])
+    expected = np.linalg.lstsq(A, np.c_[Y * np.sqrt(weights), np.zeros((k, d))].T)[0].T
+    norms = np.linalg.norm(A, axis=0)
+    problem = CglsProblem(Y, weights, mean, norms, norms ** (-2.0 if alpha else 0.0), alpha)
+    rows, coef = as_rows(sparse.csr_array(X)), np.zeros((k, d))
+    n_iter, converged = get_backend().linear.cgls(rows, problem, coef, 1e-13, 3, 2)
+    assert_array_equal(n_iter[~converged], 3)
+    assert n == 1 or not converged[0]
+    assert get_backend().linear.cgls(rows, problem, coef, 1e-13, 900, 2)[1].all()
+    assert_allclose(coef, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(("n", "d"), [(30_000, 7), (5000, 120), (700, 420)])

@@ -3,10 +3,24 @@
 Unlike elsewhere, a dense X may have any strides.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from nearplane._backend.contract.arrays import Rows
-from nearplane._types import Doubles, Indices
+from nearplane._backend.contract.arrays import Csr, Rows
+from nearplane._types import Array, Doubles, Indices
+
+
+class CglsProblem(NamedTuple):
+    """Weighted least squares on X - mean, plus alpha |coef|^2."""
+
+    # A row for each.
+    targets: Doubles
+    weights: Doubles
+    mean: Doubles
+    # Those of the columns, with the penalty; zero for a column to ignore.
+    norms: Doubles
+    # The diagonal preconditioner.
+    scaling: Doubles
+    alpha: float
 
 
 class LinearBackend(Protocol):
@@ -15,7 +29,8 @@ class LinearBackend(Protocol):
     ) -> tuple[Doubles, bool]:
         """`X @ coef.T + intercept`, and whether all of it is finite.
 
-        It is not if X holds a NaN or an infinity, so X needs no check beforehand.
+        It is not if X holds a NaN or an infinity, so X needs no check beforehand. The columns of
+        a sparse row may be in any order, and may repeat.
         """
 
     def best_classes(
@@ -54,4 +69,13 @@ class LinearBackend(Protocol):
         Such a row holds coefficients and then an intercept, and r is their residual from the
         same column of `targets`, or from zero if there is no such column. Everything is computed
         with twice the digits of a float64 and rounded at the end.
+        """
+
+    def cgls(
+        self, X: Csr, problem: CglsProblem, coef: Doubles, tol: float, max_iter: int, threads: int
+    ) -> tuple[Indices, Array]:
+        """Run conjugate gradients on a float64 X, from each row of `coef` and in place.
+
+        Returns each target's iterations, and whether it converged: whether its coefficients would
+        be exact if the columns changed by a share `tol` of their norms. NaN counts as converged.
         """

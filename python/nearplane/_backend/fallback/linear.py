@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearplane._backend.contract.arrays import Csr, Rows
+from nearplane._backend.contract.linear import CglsProblem
 from nearplane._backend.fallback.runtime import (
     jit,
     jit_reordered,
@@ -15,7 +16,7 @@ from nearplane._backend.fallback.runtime import (
     read_only,
 )
 from nearplane._threads import single_threaded_blas
-from nearplane._types import Doubles, Floats, Indices
+from nearplane._types import Array, Doubles, Floats, Indices
 
 _BLOCK_VALUES = 1 << 16
 # A task must be short enough for Ctrl-C to wait for.
@@ -25,6 +26,9 @@ _OUTPUTS_PER_PASS = 16
 _LANES = 256
 # With more outputs, or rows that are not contiguous, BLAS scores faster than a plain loop.
 _FEW_OUTPUTS = 3
+# Testing conjugate gradients for convergence costs half an iteration.
+_TEST_INTERVAL = 4
+_TINY = np.finfo(np.float64).tiny
 
 
 def _as_matrix(X: Rows) -> Any:
@@ -152,6 +156,48 @@ def gram(
     with single_threaded_blas():
         total = _sum_blocks(matrix, n_rows if subset is None else len(subset), products, threads)
     return np.ascontiguousarray(total[:, :-1]), total[width + 1 :, -1].copy()
+
+
+def cgls(
+    X: Csr, problem: CglsProblem, coef: Doubles, tol: float, max_iter: int, threads: int
+) -> tuple[Indices, Array]:
+    targets, weights, mean, norms, scaling, alpha = problem
+    matrix = _as_matrix(X)
+    transposed, inverse_norms = matrix.T, (norms > 0) / np.where(norms > 0, norms, 1)
+
+    def objective(residuals: Doubles, coef: Doubles) -> float:
+        return float(residuals @ (weights * residuals) + (alpha and alpha * (coef @ coef)))
+
+    def solve(target: Doubles, coef: Doubles) -> tuple[int, bool]:
+        residuals, target_norm = (
+            target - (matrix @ coef - mean @ coef),
+            (weights @ target**2) ** 0.5,
+        )
+        direction, previous = np.zeros(len(coef)), 1.0
+        for n_iter in range(max_iter + 1):
+            weighted = weights * residuals
+            descent = transposed @ weighted - weighted.sum() * mean - alpha * coef
+            if n_iter % _TEST_INTERVAL == 0 or n_iter == max_iter:
+                misfit, cosines = objective(residuals, coef) ** 0.5, descent * inverse_norms
+                # A penalty keeps the residuals large, so only a bound on all columns is tight.
+                slope = np.linalg.norm(cosines, 2 if alpha else np.inf)
+                exact = not alpha and misfit <= tol * (target_norm + np.abs(coef) @ norms)
+                if (converged := exact or not slope > tol * misfit) or n_iter == max_iter:
+                    break
+            scaled = descent * scaling
+            size = descent @ scaled
+            direction = scaled + size / previous * direction
+            change = matrix @ direction - mean @ direction
+            # An exact line search keeps the objective from rising once rounding has taken over.
+            length = descent @ direction / max(objective(change, direction), _TINY)
+            coef += length * direction
+            residuals -= length * change
+            previous = max(size, _TINY)
+        return n_iter, converged
+
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        n_iter, converged = zip(*map(solve, targets, coef, strict=True), strict=True)
+    return np.array(n_iter), np.array(converged)
 
 
 # An extended number is a pair of floats, high and low, that stands for their sum.

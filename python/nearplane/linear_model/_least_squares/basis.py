@@ -125,9 +125,10 @@ def basis_from_state(state: LeastSquaresState, alpha: float) -> Basis:
 
 def state_from_basis(basis: Basis, n_rows: int, centred: bool) -> LeastSquaresState:
     """A state whose solution and redundant columns are those of an unpenalised basis."""
-    R = basis.R * basis.norms[basis.kept]
-    factor = np.zeros((len(basis.norms), len(R)))
-    factor[basis.kept], factor[basis.outputs] = R.T, basis.coef @ R.T
+    factor = np.zeros((len(basis.norms), len(basis.R)))
+    factor[basis.kept] = basis.R.T
+    factor *= basis.norms[:, None]
+    factor[basis.outputs] = (basis.coef * basis.norms[basis.kept]) @ basis.R.T
     residual_norms = basis.residual_norms[: basis.n_targets]
     return LeastSquaresState(
         factor.T, residual_norms, basis.shift, basis.offset, basis.total_weight, n_rows, centred

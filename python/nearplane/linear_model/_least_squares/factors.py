@@ -37,7 +37,7 @@ def cholesky(scaled: Doubles) -> tuple[Doubles, float]:
 def pivoted_cholesky(scaled: Doubles) -> tuple[Doubles, Indices, Indices]:
     """The factor of the clearly independent columns, their places, and those of the others."""
     R, order, rank, _ = lapack.dpstrf(scaled, _SMALLEST_PIVOT, overwrite_a=True)
-    return np.asfortranarray(np.triu(R[:rank, :rank])), order[:rank] - 1, order[rank:] - 1
+    return np.tril(R.T[:rank, :rank]).T, order[:rank] - 1, order[rank:] - 1
 
 
 def amplification(R: Doubles) -> float:
