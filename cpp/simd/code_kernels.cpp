@@ -21,7 +21,7 @@ struct Tile {
 // A likeness adds each word to a partial sum, and closes that into the whole after kRun words.
 // With no runs, the partial sum is the whole.
 struct NoRuns : Tile {
-  static constexpr Index kRun = 0;
+  [[maybe_unused]] static constexpr Index kRun = 0;
 };
 
 #if defined(__AVX2__) && !defined(__AVX512F__)

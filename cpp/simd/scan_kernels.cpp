@@ -100,10 +100,11 @@ Index scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n
   return std::visit(
       [&]<class Metric>(const Metric& metric) {
         using neighbors::Euclidean, neighbors::Cosine;
-        if constexpr (std::is_same_v<Metric, Cosine> && kOrder == Order::exact) {
-          return scan_by(OneMinusProduct{});
-        } else if constexpr (std::is_same_v<Metric, Euclidean> || std::is_same_v<Metric, Cosine>) {
-          return scan_by(std::conditional_t<kOrder == Order::fused, FusedSquares, Euclidean>{});
+        if constexpr (std::is_same_v<Metric, Euclidean> || std::is_same_v<Metric, Cosine>) {
+          // Not a branch of its own, which Clang would compile for every order.
+          constexpr bool kMultiplies = std::is_same_v<Metric, Cosine> && kOrder == Order::exact;
+          using Squares = std::conditional_t<kOrder == Order::fused, FusedSquares, Euclidean>;
+          return scan_by(std::conditional_t<kMultiplies, OneMinusProduct, Squares>{});
         } else {
           return scan_by(metric);
         }
