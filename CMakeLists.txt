@@ -67,6 +67,8 @@ add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   # Hot loops join comparisons with | and & on purpose, to avoid branches.
   add_compile_options(-Wno-bitwise-instead-of-logical)
+  # It blames us for a deprecated call inside the stable sort of GCC 12's library.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 foreach(isa IN LISTS NEARPLANE_ISAS)
   string(TOUPPER ${isa} name)
