@@ -104,7 +104,14 @@ def test_a_large_tol_truncates_the_singular_values(backend):
 
 @pytest.mark.parametrize("model", [LinearRegression(positive=True), Ridge(2.0, positive=True)])
 @pytest.mark.parametrize(
-    "data", [problem(50, 8), problem(10, 30), problem(50, 8, rank=3), text_like(300, 5000)]
+    "data",
+    [
+        problem(50, 8),
+        problem(10, 30),
+        problem(50, 8, rank=3),
+        problem(40, 400),
+        text_like(300, 5000),
+    ],
 )
 def test_positive_coefficients_meet_the_optimality_conditions(backend, model, data):
     X, Y, w = data

@@ -94,6 +94,7 @@ def projected_quasi_newton(
     units = design.inverse_norms
     limit = max_iter or 15_000
     options = {"gtol": min(tol, 1e-6), "ftol": 0, "maxiter": limit, "maxfun": 20 * limit}
+    options["maxcor"] = 4  # A longer memory costs more than the products that it saves.
 
     def loss(scaled: Doubles, target: Doubles) -> tuple[float, Doubles]:
         value, gradient = design.loss(scaled * units, target)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ _CUBE_PER_STORED_VALUE = 200
 _NARROW, _NARROW_UNPENALISED, _MAX_SPARSE_FEATURES = 300, 1000, 4000
 # The Gram pass takes time quadratic in the number of values in a row.
 _MAX_SPARSE_ROW = 200
+# Past this, ten factorisations of the rows' products can cost much more than iterating.
+_MAX_DUAL_ROWS = 500
 
 
 class Options(NamedTuple):
@@ -57,7 +60,7 @@ def solve(problem: Problem, options: Options) -> Fit:
     """Also returns the state, unless a penalty or an iterative solver made it unnecessary."""
     problem = _densified_if_quicker(problem)
     if not _can_factorise(problem, options):
-        return _iterate(problem, options), None
+        return _non_negative_wide(problem, options) or _iterate(problem, options), None
     if options.positive or options.cutoff or problem.n_rows <= problem.X.shape[1]:
         state = summarise(problem) if problem.centred else summarise_by_qr(problem)
         return solve_state(state, options, problem.threads), state
@@ -95,11 +98,7 @@ def by_alpha(alphas: Doubles, solve_some: Callable[[Indices, float], Solution]) 
 
 
 def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Solution:
-    width = state.n_features
-
-    def solution(coef: Doubles, method: str, rank: int | None = None) -> Solution:
-        return Solution(coef, state.mean[width:] - coef @ state.mean[:width], method, rank)
-
+    width, solution = state.n_features, partial(_with_intercept, state)
     if options.positive:
         return solution(_non_negative(state, options.alpha), "nnls")
     if options.cutoff and len(state.factor):
@@ -111,6 +110,23 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
         if options.alpha:
             return solution(wide.ridge_in_row_space(state, options.alpha), "qr")
     return minimum_norm(basis_from_state(state, options.alpha), "qr")
+
+
+def _non_negative_wide(problem: Problem, options: Options) -> Solution | None:
+    """For `Ridge` on a few dense rows."""
+    most_rows = min(_MAX_DUAL_ROWS, problem.X.shape[1] / 3)
+    if not isinstance(problem.X, np.ndarray) or not 1 < problem.n_rows <= most_rows:
+        return None
+    state = summarise(problem) if problem.centred else summarise_by_qr(problem)
+    coef = wide.non_negative_ridge(state, options.alpha, problem.threads)
+    return None if coef is None else _with_intercept(state, coef, "cholesky")
+
+
+def _with_intercept(
+    state: LeastSquaresState, coef: Doubles, method: str, rank: int | None = None
+) -> Solution:
+    width = state.n_features
+    return Solution(coef, state.mean[width:] - coef @ state.mean[:width], method, rank)
 
 
 def _iterate(problem: Problem, options: Options) -> Solution:

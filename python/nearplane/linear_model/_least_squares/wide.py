@@ -1,12 +1,13 @@
 """States with fewer rows than features, solved in the space that the rows span."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from nearplane._backend import get_backend
-from nearplane._types import Doubles
+from nearplane._types import Array, Doubles
 from nearplane.linear_model._least_squares.basis import basis_from_state, minimum_norm
 from nearplane.linear_model._least_squares.factors import (
     LARGEST_NORM,
@@ -23,6 +24,13 @@ from nearplane.linear_model._least_squares.state import LeastSquaresState
 
 # Below this, one correction brings the dual solution to the accuracy of QR.
 _MAX_AMPLIFICATION = 1e8
+_MAX_NEWTON_STEPS, _MAX_HALVINGS = 50, 30
+
+
+class _Factor(NamedTuple):
+    scale: Doubles
+    R: Doubles
+    magnified: float
 
 
 def dual_coefficients(
@@ -31,10 +39,9 @@ def dual_coefficients(
     """F' (F F' + alpha I)^-1 y and the rank; None if the rows F are nearly dependent."""
     rows, targets = np.hsplit(state.factor, [state.n_features])
     sums, _ = get_backend().linear.gram(rows.T, None, None, None, np.zeros(len(rows)), threads)
-    scale = np.sqrt(sums.diagonal()[:-1] + alpha)
-    if not SMALLEST_NORM < scale.min() <= scale.max() < LARGEST_NORM:
+    if (factor := _factorise(sums, alpha)) is None:
         return None
-    R, magnified = cholesky(scaled_products(sums[:-1, :-1], scale, alpha))
+    scale, R, magnified = factor
     if magnified <= _MAX_AMPLIFICATION:
         return _solve_dual(rows, R, scale, targets, alpha), len(rows)
     if alpha:
@@ -53,6 +60,65 @@ def dual_coefficients(
     misfit = targets[dropped] - recipes @ targets[kept]
     shares = linalg.solve(np.eye(len(dropped)) + recipes @ recipes.T, misfit, assume_a="pos")
     return _solve_dual(rows, R, scale, targets[kept] + recipes.T @ shares, 0), len(kept)
+
+
+def non_negative_ridge(state: LeastSquaresState, alpha: float, threads: int) -> Doubles | None:
+    """By Newton's method on the dual, which has a variable for each row. None if that fails."""
+    rows, targets = np.hsplit(state.factor, [state.n_features])
+    columns, coef = np.ascontiguousarray(rows.T), np.zeros((targets.shape[1], state.n_features))
+    for target, result in zip(targets.T, coef, strict=True):
+        if (found := _non_negative_dual(columns, target, alpha, threads)) is None:
+            return None
+        result[:] = found
+    return coef
+
+
+def _non_negative_dual(
+    columns: Doubles, target: Doubles, alpha: float, threads: int
+) -> Doubles | None:
+    """The coefficients are the positive part of `columns @ dual`."""
+
+    def objective(dual: Doubles, scores: Doubles) -> float:
+        return float(dual @ (alpha * dual - 2 * target) + scores @ np.maximum(scores, 0))
+
+    def products(chosen: Array) -> Doubles:
+        subset, shift = np.flatnonzero(chosen), np.zeros(len(target))
+        return get_backend().linear.gram(columns, None, None, subset, shift, threads)[0]
+
+    dual, scores, free = np.zeros(len(target)), np.zeros(len(columns)), columns @ target > 0
+    sums = products(free)
+    largest = sums.diagonal().copy()
+    for _ in range(_MAX_NEWTON_STEPS):
+        if (factor := _factorise(sums, alpha)) is None or factor.magnified > _MAX_AMPLIFICATION:
+            return None
+        goal = _solve(factor.R, factor.scale, target[:, None])[:, 0]
+        reached = columns @ goal
+        if not (np.abs(reached) > 1e-12 * np.abs(reached).max())[free != (reached > 0)].any():
+            coef = np.zeros(len(columns))
+            coef[free] = _solve_dual(
+                columns[free].T, factor.R, factor.scale, target[:, None], alpha
+            )[0]
+            return np.maximum(coef, 0)
+        for _ in range(_MAX_HALVINGS):
+            if objective(goal, reached) < objective(dual, scores):
+                break
+            goal, reached = (dual + goal) / 2, (scores + reached) / 2
+        dual, scores, before, free = goal, reached, free, reached > 0
+        sums += products(free & ~before)
+        np.maximum(largest, sums.diagonal(), out=largest)
+        sums -= products(before & ~free)
+        if (sums.diagonal() < largest / 16).any():  # A large column has left its rounding behind.
+            sums = products(free)
+            largest = sums.diagonal().copy()
+    return None
+
+
+def _factorise(sums: Doubles, alpha: float) -> _Factor | None:
+    """Of the rows' penalised products; None if they are too large or small."""
+    scale = np.sqrt(sums.diagonal()[:-1] + alpha)
+    if not SMALLEST_NORM < scale.min() <= scale.max() < LARGEST_NORM:
+        return None
+    return _Factor(scale, *cholesky(scaled_products(sums[:-1, :-1], scale, alpha)))
 
 
 def _solve_dual(
