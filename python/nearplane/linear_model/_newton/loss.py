@@ -1,6 +1,7 @@
 """A loss summed over the rows of a design."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -90,8 +91,26 @@ class RowLoss:
         """Return the Hessian with respect to the flattened coefficients."""
         if not self.softmax:
             return self.design.gram(weights, rows)
-        n_columns, n_classes = self.design.n_columns, len(state)
-        size = n_columns * n_classes
+        n_columns, own = self.design.n_columns, np.arange(len(state))
+        # A pass for each pair does under half the arithmetic, but needs columns to repay its start.
+        many = n_columns >= len(state)
+        blocks = (self._blocks_by_pair if many else self._blocks_at_once)(state, rows, weights)
+        # Probabilities sum to one, so a class's own block is minus the sum of the others in its
+        # row. That spares a pass, and the cancellation in p - p^2.
+        blocks[:, own, :, own] = 0
+        blocks[:, own, :, own] = -blocks.sum(axis=3).swapaxes(0, 1)
+        return blocks.reshape(n_columns * len(state), -1)
+
+    def _blocks_by_pair(self, state: Doubles, rows: Indices | None, weights: Doubles) -> Doubles:
+        """Return the Hessian for unequal classes, indexed by column, class, column and class."""
+        blocks = np.empty((self.design.n_columns, len(state)) * 2)
+        for a, b in combinations(range(len(state)), 2):
+            block = self.design.gram(weights * state[a] * state[b], rows)
+            blocks[:, a, :, b] = blocks[:, b, :, a] = -block
+        return blocks
+
+    def _blocks_at_once(self, state: Doubles, rows: Indices | None, weights: Doubles) -> Doubles:
+        size = self.design.n_columns * len(state)
         rows = np.arange(len(weights)) if rows is None else rows
         step = max(_CHUNK_SIZE // size, 256)
         outer = np.zeros((size, size))
@@ -100,9 +119,4 @@ class RowLoss:
             products = self.design.take(part)[:, :, None] * state.T[part, None, :]
             chunk = Design(products.reshape(-1, size), np.zeros(size), self.design.threads)
             outer -= chunk.gram(weights[part], None)[:-1, :-1]
-        # Probabilities sum to one, so a class's own block is minus the sum of the others in its
-        # row. That spares a pass, and the cancellation in p - p^2.
-        blocks, own = outer.reshape((n_columns, n_classes) * 2), np.arange(n_classes)
-        blocks[:, own, :, own] = 0
-        blocks[:, own, :, own] = -blocks.sum(axis=3).swapaxes(0, 1)
-        return outer
+        return outer.reshape((self.design.n_columns, len(state)) * 2)

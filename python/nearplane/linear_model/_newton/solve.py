@@ -61,6 +61,9 @@ def solve(
             alike = point is not None
         elif is_squat(loss.design, penalty):
             point = _start_in_row_space(loss, objective, starts[0], options)
+            if point and _gap_bound(point, penalty) <= options.precision * point.value:
+                options.watch(point.coef)
+                return Result(point.coef, 1, True, point.value)
     point = point or best_start(objective, starts)
     sampler = RowSampler(leverage, alike=alike)
     steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1], options.crowded)
@@ -155,16 +158,22 @@ def is_squat(design: Design, penalty: Penalty) -> bool:
 def _start_in_row_space(
     loss: RowLoss, objective: Objective, start: Doubles, options: Options
 ) -> Point | None:
-    """Solve a problem of one column a row. Inner products lose digits, so it is only a start."""
+    """Solve a problem of one column a row. Inner products lose digits, so it needs a check."""
     factor, penalty = loss.design.row_space.factor, objective.penalty
     design = Design(factor, np.zeros(factor.shape[1]), loss.design.threads)
     leverage = Leverage(design, loss.weights, penalty.l2)
-    quiet = Options(options.precision, options.max_iter)
+    quiet = Options(options.precision / 30, options.max_iter)
     result = solve(
         replace(loss, design=design), leverage, penalty, [start[-design.n_columns :]], quiet
     )
     point = objective.at(loss.design.from_row_space(result.coef))
     return point if point.value < 2 * result.value else None
+
+
+def _gap_bound(point: Point, penalty: Penalty) -> float:
+    """Return the most that the weights can gain under L2, plus the slopes along the intercepts."""
+    slopes = point.gradient[:-1]
+    return float(np.vdot(slopes, slopes) / (2 * penalty.l2) + np.abs(point.gradient[-1]).sum())
 
 
 def _start_from_subsample(loss: RowLoss, objective: Objective, start: Doubles) -> Point | None:
