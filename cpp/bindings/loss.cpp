@@ -194,7 +194,7 @@ py::tuple bind_finite_newton(py::handle X, py::handle shift, py::handle problem,
         as_span<const std::int32_t>(problem.attr("labels"), "labels", view.rows),
         as_span<const std::int32_t>(problem.attr("positives"), "positives"),
         as_coefficients(problem.attr("costs"), "costs", kAnySize, view.rows),
-        problem.attr("fit_intercept").cast<bool>()};
+        problem.attr("fit_intercept").cast<bool>(), problem.attr("l1").cast<bool>()};
     const Index count = std::ssize(hinge.positives);
     require(hinge.costs.rows == 1 || hinge.costs.rows == count, "costs has the wrong shape.");
     const auto coef_view = as_matrix<double>(coef, "coef", count, view.cols + 1);

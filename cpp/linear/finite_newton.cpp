@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <vector>
 
 #include "core/buffer.hpp"
 #include "linear/gram.hpp"
+#include "linear/l1_descent.hpp"
 #include "linear/loss_pass.hpp"
 #include "simd/finite_newton_kernels.hpp"
 
@@ -16,6 +19,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A line search ends when this share of the slope is left.
 constexpr double kSlopeLeft = 0.01;
 constexpr Index kMaxTrials = 30;
+// The L1 gap is linear in the error of the gradient, so descent must go to its last digits.
+constexpr L1Options kSweeps{.least_gain = 1e-12, .max_sweeps = 100};
 
 class RowList {
  public:
@@ -40,7 +45,12 @@ class Newton {
  public:
   Newton(Context& context, Matrix<const T> X, std::span<const double> shift,
          const HingeProblem& problem, Index index, double* coef)
-      : context_(context), X_(X), shift_(shift), intercept_(problem.fit_intercept), coef_(coef) {
+      : context_(context),
+        X_(X),
+        shift_(shift),
+        intercept_(problem.fit_intercept),
+        l1_(problem.l1),
+        coef_(coef) {
     std::copy_n(problem.costs.row(problem.costs.rows > 1 ? index : 0), X.rows, costs_.data());
     for (Index i = 0; i < X.rows; ++i) {
       signs_[i] = 2 * (problem.labels[i] == problem.positives[index]) - 1;
@@ -54,7 +64,7 @@ class Newton {
     while (steps < options.max_steps) {
       ++steps;
       update_hessian();
-      if (!find_step()) break;
+      if (!(l1_ ? find_sparse_step() : find_step())) break;
       find_moves(step_.data());
       const double length = search_line(), before = gap;
       for (Index j = 0; j < width_; ++j) coef_[j] += length * step_[j];
@@ -84,18 +94,30 @@ class Newton {
       left_.push_if(inside < was_inside_[i], i);
       was_inside_[i] = inside;
     }
-    double value = 0, gap = 0;
+    double loss = 0;
     for (const Index i : inside_.rows()) {
       pulls_[i] = 2 * costs_[i] * slacks_[i] * signs_[i];
-      value += costs_[i] * slacks_[i] * slacks_[i];
+      loss += costs_[i] * slacks_[i] * slacks_[i];
     }
     const Pass pass{.link = Link::only_sum, .rows = inside_.rows().data(), .given = pulls_.data()};
     run_pass(context_, X_, shift_, pass, inside_.size(), {}, {descent_.data(), width_, 1});
     if (!intercept_) descent_[X_.cols] = 0;
-    for (Index j = 0; j < X_.cols; ++j) {
-      descent_[j] -= coef_[j];
-      value += coef_[j] * coef_[j] / 2;
-      gap += descent_[j] * descent_[j] / 2;
+    double value = loss, gap = 0;
+    if (l1_) {
+      // The dual point is the rows' pulls, shrunk until the penalty can balance them.
+      double largest = 1;
+      for (Index j = 0; j < X_.cols; ++j) largest = std::max(largest, std::abs(descent_[j]));
+      gap = loss * (1 - 1 / largest) * (1 - 1 / largest);
+      for (Index j = 0; j < X_.cols; ++j) {
+        value += std::abs(coef_[j]);
+        gap += std::abs(coef_[j]) - coef_[j] * descent_[j] / largest;
+      }
+    } else {
+      for (Index j = 0; j < X_.cols; ++j) {
+        descent_[j] -= coef_[j];
+        value += coef_[j] * coef_[j] / 2;
+        gap += descent_[j] * descent_[j] / 2;
+      }
     }
     return std::isfinite(value) ? (gap + std::abs(descent_[X_.cols])) / value : kInfinity;
   }
@@ -131,22 +153,46 @@ class Newton {
     return kernels_.solve(system, step_.data());
   }
 
+  bool find_sparse_step() {
+    std::vector<double> gradient(width_), strengths(width_, 1.0), reached(coef_, coef_ + width_);
+    std::vector<Index> order(width_ - !intercept_);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::transform(descent_, gradient.begin(), std::negate());
+    strengths.back() = 0;
+    const L1Summary summary = descend_quadratic(context_, {hessian_.data(), width_, width_},
+                                                gradient, strengths, order, kSweeps, reached);
+    for (Index j = 0; j < width_; ++j) step_[j] = reached[j] - coef_[j];
+    return summary.decrease > 0;
+  }
+
+  // Those of the penalty, on arriving at `length` along the step.
+  Derivatives penalty_at(double length) const {
+    Derivatives sum{0, 0};
+    for (Index j = 0; j < X_.cols; ++j) {
+      const double value = coef_[j] + length * step_[j];
+      sum.slope += step_[j] * (l1_ ? std::copysign(1.0, value ? value : -step_[j]) : value);
+      sum.curvature += l1_ ? 0 : step_[j] * step_[j];
+    }
+    return sum;
+  }
+
   // Newton's method on the slope, which is piecewise linear, kept within a bracket.
   double search_line() const {
-    double along = 0, squares = 0, decrement = step_[X_.cols] * descent_[X_.cols];
+    double decrement = step_[X_.cols] * descent_[X_.cols];
     for (Index j = 0; j < X_.cols; ++j) {
-      along += step_[j] * coef_[j];
-      squares += step_[j] * step_[j];
       decrement += step_[j] * descent_[j];
+      if (l1_) decrement += std::abs(coef_[j]) - std::abs(coef_[j] + step_[j]);
     }
     const HingeLine line{costs_.data(), slacks_.data(), moves_.data(), X_.rows};
     double length = 1, low = 0, high = kInfinity;
     for (Index trial = 0; trial < kMaxTrials; ++trial) {
-      const Derivatives loss = kernels_.derivatives(line, length);
-      const double slope = loss.slope + along + length * squares;
-      if (std::abs(slope) <= kSlopeLeft * decrement) return length;
+      const Derivatives loss = kernels_.derivatives(line, length), penalty = penalty_at(length);
+      const double slope = loss.slope + penalty.slope;
+      // Going further would take off zero the weights that an L1 step puts there.
+      if (std::abs(slope) <= kSlopeLeft * decrement || (l1_ && slope < 0 && length == 1))
+        return length;
       (slope < 0 ? low : high) = length;
-      const double next = length - slope / (loss.curvature + squares);
+      const double next = length - slope / (loss.curvature + penalty.curvature);
       length = low < next && next < high ? next : std::min((low + high) / 2, 2 * length);
     }
     return low;
@@ -156,7 +202,7 @@ class Newton {
   const FiniteNewtonKernels& kernels_ = simd::kernels<FiniteNewtonKernels>();
   Matrix<const T> X_;
   std::span<const double> shift_;
-  bool intercept_;
+  bool intercept_, l1_;
   double* coef_;
   Index width_ = X_.cols + 1, stride_ = round_up(width_, kNewtonPadding);
   Index height_ = round_up(X_.rows, kNewtonPadding);

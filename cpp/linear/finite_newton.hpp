@@ -1,7 +1,8 @@
 // Newton's method for the squared hinge with an L2 penalty (Keerthi and DeCoste, JMLR 6, 2005).
 //
 // The objective is quadratic while the same rows stay inside the margin. So the method ends at the
-// exact minimum, and the Hessian changes only by the rows that cross the margin.
+// exact minimum, and the Hessian changes only by the rows that cross the margin. Under an L1
+// penalty instead, each step comes from coordinate descent on that Hessian.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,7 @@ namespace nearplane {
 struct HingeProblem {
   std::span<const std::int32_t> labels, positives;
   Matrix<const double> costs;
-  bool fit_intercept;
+  bool fit_intercept, l1;
 };
 
 struct NewtonOptions {

@@ -123,6 +123,23 @@ def test_finite_newton_ends_where_the_gradient_vanishes(engine, dtype, fit_inter
         assert_allclose((pulls if fit_intercept else coef)[:, -1], 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_finite_newton_balances_an_l1_penalty(engine, fit_intercept):
+    data, Z, rng = inputs(150, 12, "dense", np.float64)
+    labels, costs = (Z[:, 0] + rng.normal(size=150) > 0).astype(np.int32), rng.random((1, 150)) / 8
+    problem, coef = (
+        HingeProblem(labels, np.int32([1]), costs, fit_intercept, True),
+        np.zeros((1, 13)),
+    )
+    _, gaps = get_backend().loss.finite_newton(*data, problem, coef, 1e-7, 50, 2)
+    signs, weights = 2 * labels - 1, coef[0, :-1]
+    pulls = 2 * costs[0] * signs * np.maximum(1 - signs * (Z @ coef[0]), 0) @ Z
+    assert gaps <= 1e-7
+    assert 0 < np.count_nonzero(weights) < 12
+    assert_allclose(pulls[:-1], np.where(weights, np.sign(weights), pulls[:-1].clip(-1, 1)), 1e-5)
+    assert abs((pulls if fit_intercept else coef[0])[-1]) < 1e-5
+
+
 def test_descent_on_a_given_hessian_meets_the_optimality_conditions(backend):
     rng = np.random.default_rng(0)
     A, b, l1 = rng.normal(size=(40, 13)), rng.normal(size=40), np.full(13, 3.0)

@@ -64,6 +64,16 @@ def test_hinge_fit_matches_libsvm(engine, shape, density):
     assert objective(model, X, y) == pytest.approx(objective(oracle, X, y), rel=1e-4)
 
 
+@pytest.mark.parametrize(("shape", "density"), [((1500, 40), 1), ((2000, 420), 0.07)])
+def test_hinge_fit_with_a_crowded_margin_matches_libsvm(cpp, shape, density):
+    X, y = labelled_problem(*shape, 2, density=density)
+    dense = X.toarray() if density < 1 else X
+    oracle = SVC(kernel="precomputed", C=0.3, tol=1e-5).fit(dense @ dense.T, y)
+    weights = oracle.dual_coef_ @ dense[oracle.support_]
+    least = np.abs(oracle.dual_coef_).sum() - np.sum(weights**2) / 2
+    assert objective(LinearSVC(loss="hinge", C=0.3).fit(X, y), X, y) == pytest.approx(least, 1e-4)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("loss", "slope"), [("squared_hinge", 0.8), ("hinge", 1.0)])
 def test_intercept_is_not_penalised(backend, form, loss, slope):

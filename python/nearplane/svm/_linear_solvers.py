@@ -32,11 +32,13 @@ _EPOCHS_BEFORE_NEWTON = 400
 # A few epochs find most of the rows that matter, and spare Newton's method its dearest steps.
 _EPOCHS_OF_WARM_UP = 3
 # Past these, sampled Hessians and a start from a subsample beat the back end's exact steps.
-_MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS = 30_000, 400
+_MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS, _MAX_FINITE_L1_COLUMNS = 30_000, 400, 100
 _MAX_FINITE_STEPS = 50
 # Sparse rows that store this share of their values are quicker there as dense ones.
 _FULL_ENOUGH = 1 / 8
-_MAX_SMOOTH_STEPS = 50
+_MAX_SMOOTH_STEPS = 70
+# With fewer, the forty or so steps on smoothed hinges cost more in Python than they can save.
+_MANY_VALUES = 50_000
 _STEPS_BEFORE_EASING, _EASING = 25, 4
 
 
@@ -83,7 +85,8 @@ class OneVsRest:
 
     def costs_of(self, k: int) -> Doubles:
         weights = self.weights_of(k)
-        return (np.ones(len(self.labels)) if weights is None else weights) / self.penalty.l2
+        strength = self.penalty.l1 or self.penalty.l2
+        return (np.ones(len(self.labels)) if weights is None else weights) / strength
 
     def all_costs(self) -> Doubles:
         """A row for each problem, or one that they share."""
@@ -103,16 +106,19 @@ def solve_squared_hinge(
     precision = precision_for(problems.tol)
     planes = [Plane(np.zeros(design.n_columns), 0, False)] * len(problems.positives)
     crowded = False
-    if not (watch or penalty.l1 or is_squat(design, penalty)):
+    afresh = problems.previous is None and Options(precision, problems.max_iter).takes_short_cuts
+    if penalty.l1:
+        if afresh and not watch and _is_small(design, min(_MAX_FINITE_L1_COLUMNS, design.n_rows)):
+            planes = _finish_exactly(problems, planes, precision)
+    elif not (watch or is_squat(design, penalty)):
         wide = design.n_columns > max(MAX_RANK, design.n_rows / 1.5, 100)
         if wide or not (design.dense or forms_hessian(design, penalty, 1)):
             if not (crowded := _stalls_descent(problems)):
                 planes = _descend(problems, True, _EPOCHS_BEFORE_NEWTON)
-        elif problems.previous is None and Options(precision, problems.max_iter).takes_short_cuts:
+        elif afresh:
             if design.n_columns > max(100, design.n_rows / 100):
                 planes = _descend(problems, True, _EPOCHS_OF_WARM_UP)
-            small = design.n_rows <= _MAX_FINITE_ROWS and design.n_columns <= _MAX_FINITE_COLUMNS
-            if small and design.row_size > _FULL_ENOUGH * design.n_columns:
+            if _is_small(design, _MAX_FINITE_COLUMNS):
                 planes = _finish_exactly(problems, planes, precision)
     for k, plane in enumerate(planes):
         if plane.converged:
@@ -129,6 +135,11 @@ def solve_squared_hinge(
         starts = problems.starts_of(k, plane.coef[:, None])
         result = minimise(loss, leverage, penalty, starts, options)
         yield Plane(result.coef[:, 0], plane.n_iter + result.n_iter, result.converged)
+
+
+def _is_small(design: Design, max_columns: int) -> bool:
+    fits = design.n_rows <= _MAX_FINITE_ROWS and design.n_columns <= max_columns
+    return fits and design.row_size > _FULL_ENOUGH * design.n_columns
 
 
 def _stalls_descent(problems: OneVsRest) -> bool:
@@ -149,8 +160,9 @@ def _finish_exactly(problems: OneVsRest, starts: list[Plane], precision: float) 
     """Leave Newton's method to the back end, where a step on a small table costs far less."""
     design, spent = problems.design, max(start.n_iter for start in starts)
     design.check_values()
+    l1, _, fit_intercept = problems.penalty
     hinges = HingeProblem(
-        problems.labels, problems.positives, problems.all_costs(), problems.penalty.fit_intercept
+        problems.labels, problems.positives, problems.all_costs(), fit_intercept, l1 > 0
     )
     coef = np.array([start.coef for start in starts])
     max_steps = min(_MAX_FINITE_STEPS, problems.max_iter - spent)
@@ -196,13 +208,12 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     design, count = problems.design, len(problems.positives)
     design.check_values()
     rank = min(design.n_rows, design.n_columns)
-    tall = design.n_rows >= max(150 * rank, 10_000 / rank)
     if is_squat(design, problems.penalty):
         planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
-    elif tall and forms_hessian(design, problems.penalty, 1):
+    elif _suits_smoothing(problems):
         leverage = Leverage(design, problems.weights, problems.penalty.l2)
         planes = [_sharpen(problems, k, leverage) for k in range(count)]
-    elif rank > _MAX_FACTOR_RANK or design.n_rows * rank > _MAX_FACTOR_VALUES:
+    elif not _can_factorise(design):
         yield from _descend(problems, False, problems.max_iter)
         return
     else:
@@ -218,8 +229,25 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
         yield plane
 
 
+def _suits_smoothing(problems: OneVsRest) -> bool:
+    """Whether the rows are very many, or fairly many and crowded near the margin."""
+    design = problems.design
+    rank = min(design.n_rows, design.n_columns)
+    if design.n_rows >= max(150 * rank, 10_000 / rank) and forms_hessian(
+        design, problems.penalty, 1
+    ):
+        return True
+    large = design.n_rows >= 20 * design.row_size and design.X.size > _MANY_VALUES
+    return large and _can_factorise(design) and _stalls_descent(problems)
+
+
+def _can_factorise(design: Design) -> bool:
+    rank = min(design.n_rows, design.n_columns)
+    return rank <= _MAX_FACTOR_RANK and design.n_rows * rank <= _MAX_FACTOR_VALUES
+
+
 def _sharpen(problems: OneVsRest, k: int, leverage: Leverage) -> Plane:
-    """Use Newton's method on ever less smoothed hinges, which suits many rows."""
+    """Use Newton's method on ever less smoothed hinges, which suits many rows near the margin."""
     loss = problems.loss_of(k, Loss.SMOOTH_HINGE)
     coef, n_iter, width = np.zeros((problems.design.n_columns, 1)), 0, 3.0
     starts = problems.starts_of(k, coef)

@@ -50,12 +50,13 @@ class DualProblem(NamedTuple):
 
 
 class HingeProblem(NamedTuple):
-    """L2-penalised squared hinges; the fields are as in `DualProblem`."""
+    """Squared hinges plus |w|^2 / 2, or the L1 norm if `l1`; the rest is as in `DualProblem`."""
 
     labels: Codes
     positives: Codes
     costs: Doubles
     fit_intercept: bool
+    l1: bool = False
 
 
 class LogisticProblem(NamedTuple):
@@ -160,9 +161,9 @@ class LossBackend(Protocol):
     ) -> tuple[Indices, Doubles]:
         """Run Newton's method on each problem, from its row of `coef` and in place.
 
-        Returns the steps taken and the relative gaps. A gap is half the squared gradient along the
-        weights, which bounds what they can gain, plus the slope along the intercept. It ends above
-        `tol`, or as NaN, if rounding or overflow gets in the way.
+        Returns the steps taken and the relative gaps. A gap is that of duality, which bounds what
+        the weights can gain, plus the slope along the intercept. It ends above `tol`, or as NaN, if
+        rounding, overflow or, under L1, correlated columns get in the way.
         """
 
     def descend_dual(

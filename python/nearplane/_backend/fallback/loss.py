@@ -194,8 +194,26 @@ def finite_newton(
     max_steps: int,
     threads: int,
 ) -> tuple[Indices, Doubles]:
-    ridge = np.append(np.ones(len(shift)), 0)
-    free = slice(len(shift) + problem.fit_intercept)
+    penalised = np.append(np.ones(len(shift)), 0)
+    l1, l2 = penalised * problem.l1, penalised * (not problem.l1)
+    free = np.arange(len(shift) + problem.fit_intercept)
+
+    def find_step(point: Doubles, gradient: Doubles, hessian: Doubles) -> Doubles:
+        step = np.zeros(len(point))
+        if problem.l1:
+            reached = point.copy()
+            descend_quadratic(hessian, gradient.copy(), l1, free, reached, 1e-12, 100)
+            return reached - point
+        _, step[free], failed = dposv((hessian + np.diag(l2))[free][:, free], -gradient[free])
+        return step * (not failed)
+
+    def gap_at(point: Doubles, value: float, gradient: Doubles) -> float:
+        gap = gradient**2 @ l2 / 2 + abs(gradient[-1])
+        if problem.l1:
+            # The dual point is the rows' pulls, shrunk until the penalty can balance them.
+            share, size = 1 / max(np.abs(gradient[:-1]).max(), 1), np.abs(point) @ l1
+            gap += (value - size) * (1 - share) ** 2 + size + share * (point * gradient) @ l1
+        return float(gap / value)
 
     def minimise(point: Doubles, labels: Codes, costs: Doubles) -> tuple[int, float]:
         def objective(at: Doubles) -> tuple[float, Doubles, Doubles]:
@@ -203,14 +221,13 @@ def finite_newton(
                 X, shift, at[:, None], Loss.SQUARED_HINGE, 0, labels, costs, threads
             )
             gradient[-1] *= problem.fit_intercept
-            return value + at**2 @ ridge / 2, gradient[:, 0] + ridge * at, curvatures[0]
+            return value + at**2 @ l2 / 2 + np.abs(at) @ l1, gradient[:, 0] + l2 * at, curvatures[0]
 
         (value, gradient, curvatures), gap = objective(point), np.inf
         for count in range(1, max_steps + 1):
             hessian, _ = gram(X, None, curvatures, np.flatnonzero(curvatures), shift, threads)
-            step = np.zeros(len(point))
-            _, step[free], failed = dposv((hessian + np.diag(ridge))[free, free], -gradient[free])
-            for _ in range(0 if failed else _MAX_HALVINGS):
+            step = find_step(point, gradient, hessian)
+            for _ in range(_MAX_HALVINGS if step.any() else 0):
                 if (reached := objective(point + step))[0] < value:
                     break
                 step /= 2
@@ -218,7 +235,7 @@ def finite_newton(
                 return count, gap
             point += step
             value, gradient, curvatures = reached
-            if (gap := (gradient**2 @ ridge / 2 + abs(gradient[-1])) / value) <= tol:
+            if (gap := gap_at(point, value, gradient)) <= tol:
                 return count, gap
         return max_steps, gap
 
