@@ -34,6 +34,7 @@ _EPOCHS_OF_WARM_UP = 3
 # Past these, sampled Hessians and a start from a subsample beat the back end's exact steps.
 _MAX_FINITE_ROWS, _MAX_FINITE_COLUMNS, _MAX_FINITE_L1_COLUMNS = 30_000, 400, 100
 _MAX_FINITE_STEPS = 50
+_ROW_SPACE_EPOCHS = 300
 # Sparse rows that store this share of their values are quicker there as dense ones.
 _FULL_ENOUGH = 1 / 8
 _MAX_SMOOTH_STEPS = 70
@@ -209,7 +210,7 @@ def solve_hinge(problems: OneVsRest) -> Iterator[Plane]:
     design.check_values()
     rank = min(design.n_rows, design.n_columns)
     if is_squat(design, problems.penalty):
-        planes = [Plane(np.zeros(design.n_columns), 0, False)] * count
+        planes = _descend_in_row_space(problems)
     elif _suits_smoothing(problems):
         leverage = Leverage(design, problems.weights, problems.penalty.l2)
         planes = [_sharpen(problems, k, leverage) for k in range(count)]
@@ -283,6 +284,15 @@ def _descend(problems: OneVsRest, squared: bool, max_epochs: int) -> list[Plane]
         Plane(coef[k], min(int(epochs[k]), max_epochs), bool(gaps[k] <= problems.tol))
         for k in range(count)
     ]
+
+
+def _descend_in_row_space(problems: OneVsRest) -> list[Plane]:
+    design = problems.design
+    factor = design.row_space.factor
+    small = replace(problems, design=Design(factor, np.zeros(factor.shape[1]), design.threads))
+    planes = _descend(small, False, min(_ROW_SPACE_EPOCHS, problems.max_iter // 2))
+    coef = design.from_row_space(np.column_stack([plane.coef for plane in planes]))
+    return [plane._replace(coef=column) for plane, column in zip(planes, coef.T, strict=True)]
 
 
 def _follow_central_path(problems: OneVsRest, k: int, spent: int) -> Plane:
