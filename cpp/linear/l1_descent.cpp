@@ -5,6 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "linear/shuffle.hpp"
+#include "simd/descent_kernels.hpp"
 
 namespace nearplane {
 namespace {
@@ -66,6 +67,12 @@ L1Summary sweep_until_slow(std::span<const Index> order, const L1Options& option
   return {total, false};
 }
 
+// The rows of a column that has no gaps.
+struct Run {
+  Index first;
+  Index operator()(Index j) const { return first + j; }
+};
+
 // Calls visit(column, row_of), where row_of(j) is the row of the column's value j.
 class Columns {
  public:
@@ -78,7 +85,7 @@ class Columns {
       unpolled_ = 0;
     }
     if (column.size > 0 && column.columns[column.size - 1] - column.columns[0] == column.size - 1) {
-      return visit(column, [first = Index{column.columns[0]}](Index j) { return first + j; });
+      return visit(column, Run{column.columns[0]});
     }
     return visit(column, [rows = column.columns](Index j) { return Index{rows[j]}; });
   }
@@ -105,6 +112,7 @@ L1Summary descend_one_score(Context& context, const QuadraticModel& model,
   // The weights times the change in the scores, but for the intercept's.
   Buffer<double> memory(model.columns.cols, 0.0);
   double* pulls = memory.data();
+  const auto& kernels = simd::kernels<DescentKernels>();
   Columns columns(context, model.columns);
 
   const auto move = [&](Coordinate& c, const SparseRow<double> column, const auto row_of) {
@@ -115,14 +123,21 @@ L1Summary descend_one_score(Context& context, const QuadraticModel& model,
       c.overlap = sum_of(column.size, [=](Index j) { return x[j] * weights[row_of(j)]; });
       c.curvature = l2 + std::max(squares - c.overlap * give * c.overlap, kLeastSpread * squares);
     }
-    const double slope = gradient[c.feature] + l2 * old + c.overlap * level +
-                         sum_of(column.size, [=](Index j) { return x[j] * pulls[row_of(j)]; });
+    constexpr bool kRun = std::is_same_v<decltype(row_of), const Run>;
+    const double pull = kRun
+                            ? kernels.dot(x, pulls + row_of(0), column.size)
+                            : sum_of(column.size, [=](Index j) { return x[j] * pulls[row_of(j)]; });
+    const double slope = gradient[c.feature] + l2 * old + c.overlap * level + pull;
     const double decrease =
         minimise_along(coef[c.feature], slope, c.curvature, model.l1[c.feature]);
     const double step = coef[c.feature] - old;
     if (step == 0) return 0.0;
     level -= step * c.overlap * give;
-    for (Index j = 0; j < column.size; ++j) pulls[row_of(j)] += step * x[j] * weights[row_of(j)];
+    if constexpr (kRun) {
+      kernels.add(step, x, weights + row_of(0), pulls + row_of(0), column.size);
+    } else {
+      for (Index j = 0; j < column.size; ++j) pulls[row_of(j)] += step * x[j] * weights[row_of(j)];
+    }
     return decrease;
   };
   L1Summary summary = sweep_until_slow(others, options, {coef, last + 1, 1}, [&](Coordinate& c) {
@@ -188,15 +203,14 @@ L1Summary descend_quadratic(Context& context, Matrix<const double> hessian,
                             std::span<double> gradient, std::span<const double> l1,
                             std::span<const Index> order, const L1Options& options,
                             std::span<double> coef) {
+  const auto add = simd::kernels<DescentKernels>().add;
   Index visits = 0;
   return sweep_until_slow(order, options, {coef.data(), hessian.rows, 1}, [&](Coordinate& c) {
     if (++visits % 256 == 0) context.poll();
     const Index j = c.feature;
     const double old = coef[j], *row = hessian.row(j);
     const double decrease = minimise_along(coef[j], gradient[j], row[j], l1[j]);
-    if (const double step = coef[j] - old; step != 0) {
-      for (Index i = 0; i < hessian.cols; ++i) gradient[i] += step * row[i];
-    }
+    if (coef[j] != old) add(coef[j] - old, row, nullptr, gradient.data(), hessian.cols);
     return decrease;
   });
 }

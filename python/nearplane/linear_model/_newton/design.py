@@ -85,6 +85,14 @@ class Design:
         np.subtract(part, self.shift, out=taken[:, :-1])
         return taken
 
+    def take_columns(self, rows: slice, columns: Indices) -> Doubles:
+        """Return part of a dense Z."""
+        taken = self.X[rows].take(columns, axis=1, mode="clip") - self.shift.take(
+            columns, mode="clip"
+        )
+        taken[:, columns == self.n_columns - 1] = 1
+        return taken
+
     @cached_property
     def row_space(self) -> RowSpace:
         return RowSpace(self.X, self.shift)

@@ -109,21 +109,21 @@ def _patience(model: QuadraticModel, order: Indices, design: Design) -> int:
 def _working_hessian(model: QuadraticModel, order: Indices, design: Design) -> Doubles:
     """Return the model's Hessian with respect to the flat positions in `order`."""
     features, classes = np.divmod(order, model.gradient.shape[1])
-    matrix = csr_array(model.columns[:3], shape=(len(model.l1), len(model.weights)))
-    matrix = matrix[features].tocsc()
-    hessian = np.diag(model.l2[features])
-    if model.probabilities is None and not design.dense:
-        part = Design(matrix.T, np.zeros(len(order)), design.threads)
-        hessian += part.gram(model.weights, None)[:-1, :-1]
-        return hessian
-    step = (1 << 19) // len(order)
+    hessian, step = np.diag(model.l2[features]), (1 << 19) // len(order)
+    if not design.dense:
+        matrix = csr_array(model.columns[:3], shape=(len(model.l1), len(model.weights)))
+        matrix = matrix[features].tocsc()
+        if model.probabilities is None:
+            part = Design(matrix.T, np.zeros(len(order)), design.threads)
+            hessian += part.gram(model.weights, None)[:-1, :-1]
+            return hessian
 
     def product(left: Features, right: Features) -> Doubles:
         return left @ right.T if design.dense else (left @ right.T).toarray()
 
     for begin in range(0, len(model.weights), step):
         rows = slice(begin, begin + step)
-        block = matrix[:, rows].toarray() if design.dense else matrix[:, rows]
+        block = design.take_columns(rows, features).T if design.dense else matrix[:, rows]
         block = block * np.sqrt(model.weights[rows])
         if model.probabilities is None:
             hessian += product(block, block)
