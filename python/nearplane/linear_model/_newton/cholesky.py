@@ -24,17 +24,24 @@ class Cholesky:
     """A factor of `matrix`, whose diagonal is raised slightly if it is singular."""
 
     def __init__(self, matrix: Doubles) -> None:
-        diagonal = matrix.diagonal()
-        require_representable(diagonal.sum())
-        self.diagonal = sizes = np.where(diagonal > 0, diagonal, 1.0)
+        self.diagonal, self.singular = matrix.diagonal(), False
+        if self._factorise(matrix):
+            return
+        require_representable(self.diagonal.sum())
+        self.diagonal, self.singular = np.where(self.diagonal > 0, self.diagonal, 1.0), True
+        lifted = matrix.copy()
         for lift in (0.0, 1e-12, 1e-9, 1e-6, 1e-3):
-            lifted = matrix.copy()
-            lifted.reshape(-1)[:: len(sizes) + 1] = sizes * (1 + lift)
-            self._lower, failed = dpotrf(lifted.T, lower=True, overwrite_a=True, clean=False)
-            if not failed and (self._lower.diagonal() ** 2 / sizes).min() > _LEAST_PIVOT:
-                self.singular = lift > 0 or diagonal.min() <= 0
+            np.fill_diagonal(lifted, self.diagonal * (1 + lift))
+            # Without a lift, only a diagonal that has been repaired can do better than before.
+            if (lift or matrix.diagonal().min() <= 0) and self._factorise(lifted):
                 return
         raise ValueError(_OVERFLOW)
+
+    def _factorise(self, matrix: Doubles) -> bool:
+        self._lower, failed = dpotrf(matrix.T, lower=True, clean=False)
+        return not failed and bool(
+            (self._lower.diagonal() ** 2 > _LEAST_PIVOT * self.diagonal).all()
+        )
 
     def solve(self, right_side: Doubles) -> Doubles:
         if right_side.ndim == 1 and len(right_side) > 48:  # LAPACK is slow for one vector.
