@@ -140,6 +140,16 @@ def test_iterative_route_for_many_sparse_features(backend, intercept):
         model.partial_fit(X, Y)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_iteration_on_uneven_rows_that_cannot_all_be_fitted(backend, intercept):
+    X, Y, w = text_like(150, 4100)
+    X = X.toarray() * np.geomspace(0.1, 10, 150)[:, None]
+    X[:10], X[10:20], w[::7] = 3 * X[-10:], X[20:30] + X[30:40], 0
+    model = LinearRegression(fit_intercept=intercept, tol=1e-12).fit(sparse.csr_array(X), Y, w)
+    assert model.rank_ is None
+    assert_model(model, by_svd(X, Y, w, 0, intercept), atol=1e-7)
+
+
 def test_iterative_route_is_indifferent_to_units(backend):
     rng = np.random.default_rng(0)
     used = sparse.random_array((400, 60), density=0.1, rng=rng) * 10 ** rng.uniform(-8, 8, 60)

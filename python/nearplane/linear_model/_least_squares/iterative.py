@@ -1,6 +1,9 @@
 """Solvers that only multiply by X, for problems with too many features to factorise."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import sparse
 lazy from scipy import optimize
 
 from nearplane._backend import get_backend
@@ -10,6 +13,11 @@ from nearplane._types import Array, Doubles, Features, Indices
 from nearplane._validation import require_finite
 from nearplane.linear_model._least_squares.factors import EPS
 from nearplane.linear_model._least_squares.problem import Problem, Solution
+
+# A row that counts for much less would be left with a larger residual than the others.
+_LEAST_ROW_FACTOR = 1 / 64
+# Later rounds find few rows.
+_PEELING_ROUNDS = 8
 
 
 class _Design:
@@ -65,7 +73,7 @@ def conjugate_gradients(
     Scaling the columns would change which of many exact solutions is the shortest, so without a
     penalty it is used only if the plain iteration fails.
     """
-    design = _Design(problem, alpha)
+    design = _Design(problem if alpha else _with_even_rows(problem), alpha)
     limit = max_iter or 2 * min(problem.X.shape) + 100
     coef = np.zeros((problem.Y.shape[1], problem.X.shape[1]))
     n_iter = np.zeros(len(coef), np.int64)
@@ -84,6 +92,28 @@ def conjugate_gradients(
         if converged.all():
             break
     return design.solution(coef, "sparse_cg", n_iter, bool(converged.all()))
+
+
+def _with_even_rows(problem: Problem) -> Problem:
+    """Give long rows less weight, which speeds up iteration, where that cannot change the answer.
+
+    Without a penalty, a row that has a column to itself is fitted exactly whatever its weight. So
+    is one that shares a column only with such rows.
+    """
+    X, weights = problem.X, np.ones(len(problem.Y)) if problem.weights is None else problem.weights
+    assert not isinstance(X, np.ndarray)
+    stored = sparse.csr_array(((X.data != 0) * 1.0, X.indices, X.indptr), X.shape)
+    tied = weights > 0
+    for _ in range(_PEELING_ROUNDS):
+        if not (own := tied @ stored == 1).any():
+            break
+        tied &= stored @ own == 0
+    stored.data = np.square(X.data, dtype=np.float64)
+    sizes = weights * stored.sum(axis=1)
+    if not (eased := ~tied & (sizes > 0)).any():
+        return problem
+    factors = np.fmax(np.quantile(sizes[sizes > 0], 0.1) / sizes, _LEAST_ROW_FACTOR)
+    return replace(problem, weights=np.where(eased & (factors < 1), weights * factors, weights))
 
 
 def projected_quasi_newton(
