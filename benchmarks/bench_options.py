@@ -34,7 +34,8 @@ def kernel_machine(name: str, *methods: str, **parameters: Any) -> Model:
 
 def linear(name: str, task: str = "classes", **parameters: Any) -> Model:
     module = "svm" if name == "LinearSVC" else "linear_model"
-    slack = 0.2 if name == "Perceptron" else 0.05
+    # The perceptron's weights are a matter of chance, and so is where saga runs out of steps.
+    slack = 0.2 if name == "Perceptron" or parameters.get("solver") == "saga" else 0.05
     return model(module, name, task, ("fit",), parameters, max_rows=5_000, slack=slack)
 
 

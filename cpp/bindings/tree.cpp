@@ -79,20 +79,27 @@ Index bind_nearest(py::handle tree, py::handle queries, py::handle distances, py
   });
 }
 
-RaggedNeighbors as_ragged(py::handle offsets, py::handle indices, py::handle distances,
-                          Index n_offsets = kAnySize) {
+RaggedNeighbors as_ragged(py::handle offsets, py::handle indices, py::handle distances) {
   const auto rows = as_span<Index>(indices, "indices");
-  return {as_offsets(offsets, "offsets", std::ssize(rows), n_offsets), rows.data(),
+  return {as_offsets(offsets, "offsets", std::ssize(rows)), rows.data(),
           as_span<double>(distances, "distances", std::ssize(rows)).data()};
 }
 
-void bind_within(py::handle tree, py::handle queries, py::handle radii, py::handle offsets,
-                 py::handle indices, py::handle distances, int threads) {
+py::tuple bind_within(py::handle tree, py::handle queries, py::handle radii, int threads) {
+  py::tuple arrays;
+  const MakeRagged allocate = [&](std::span<const Index> offsets) {
+    const py::gil_scoped_acquire gil;
+    const auto indices = new_vector<Index>(offsets.back());
+    const auto distances = new_vector<double>(offsets.back());
+    arrays = py::make_tuple(py::array(std::ssize(offsets), offsets.data()), indices.array,
+                            distances.array);
+    return RaggedNeighbors{offsets, indices.view.data(), distances.view.data()};
+  };
   with_search(tree, queries, [&](const auto& search) {
     const auto limits = as_span<const double>(radii, "radii", search.n_queries());
-    const auto matches = as_ragged(offsets, indices, distances, search.n_queries() + 1);
-    without_gil(threads, [&](Context& context) { tree_within(context, search, limits, matches); });
+    without_gil(threads, [&](Context& context) { tree_within(context, search, limits, allocate); });
   });
+  return arrays;
 }
 
 void bind_sort_by_distance(py::handle offsets, py::handle indices, py::handle distances,
@@ -159,8 +166,7 @@ void register_tree(py::module_ module) {
   module.def("build", bind_build, "X"_a, "leaf_size"_a, "columns"_a, "rows"_a, "threads"_a);
   module.def("nearest", bind_nearest, "tree"_a, "queries"_a, "distances"_a, "indices"_a,
              "threads"_a);
-  module.def("within", bind_within, "tree"_a, "queries"_a, "radii"_a, "offsets"_a, "indices"_a,
-             "distances"_a, "threads"_a);
+  module.def("within", bind_within, "tree"_a, "queries"_a, "radii"_a, "threads"_a);
   module.def("sort_by_distance", bind_sort_by_distance, "offsets"_a, "indices"_a, "distances"_a,
              "threads"_a);
   module.def("count_within", bind_count_within, "tree"_a, "queries"_a, "radii"_a, "threads"_a);

@@ -146,7 +146,7 @@ struct ListingSink final : Sink {
 
   double radius = 0;
   Index count = 0;
-  std::vector<Neighbor> found;  // One longer than the count will be.
+  std::vector<Neighbor> found;  // Its last place takes whatever does not fit.
 };
 
 template <class Value>
@@ -179,6 +179,29 @@ Index walk_batch(Context& context, const TreeSearch<T>& search, const Batch& bat
     for (Index lane = 0; lane < size; ++lane) close(lane, batch.query(begin + lane));
   }
   return walker->measured();
+}
+
+// Calls take(query, list, size) with the matches in the order of index, or with a null list if
+// there are more than room_for(query). A query with no room is not searched.
+template <class T, class Room, class Take>
+void list_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
+                 const Room& room_for, const Take& take) {
+  for_nearby_queries(context, search, [&](const Batch& batch) {
+    ListingSink sinks[kWalksAtOnce];
+    std::vector<Neighbor> spare;
+    const auto open = [&](Index lane, Index query, bool, Request& request) {
+      request.radius = sinks[lane].radius = room_for(query) > 0 ? radii[query] : -1;
+      request.sink = &sinks[lane];
+      sinks[lane].found.resize(room_for(query) + 1);
+    };
+    const auto close = [&](Index lane, Index query) {
+      const Index size = std::exchange(sinks[lane].count, 0), n_rows = search.tree.points.size;
+      if (size > room_for(query)) return take(query, nullptr, size);
+      spare.resize(std::max(size, std::ssize(spare)));
+      take(query, sort_by_index(context, sinks[lane].found.data(), spare.data(), size, n_rows), size);
+    };
+    walk_batch(context, search, batch, kEveryPoint, open, close);
+  });
 }
 
 }  // namespace
@@ -229,32 +252,42 @@ void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<
   });
 }
 
+// A short list is kept from the first walk. A long one is only counted there, and found again once
+// it has its place, which costs less than growing it and halves the memory.
 template <class T>
 void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
-                 const RaggedNeighbors& matches) {
-  for_nearby_queries(context, search, [&](const Batch& batch) {
-    ListingSink sinks[kWalksAtOnce];
-    std::vector<Neighbor> spare;
-    const auto open = [&](Index lane, Index query, bool, Request& request) {
-      request.radius = sinks[lane].radius = radii[query];
-      request.sink = &sinks[lane];
-      sinks[lane].found.resize(matches.size_of(query) + 1);
-    };
-    const auto close = [&](Index lane, Index query) {
-      const Index size = std::exchange(sinks[lane].count, 0);
-      require_intact(size == matches.size_of(query));
-      spare.resize(size);
-      matches.assign(query, sort_by_index(context, sinks[lane].found.data(), spare.data(), size,
-                                          search.tree.points.size));
-    };
-    walk_batch(context, search, batch, kEveryPoint, open, close);
+                 const MakeRagged& allocate) {
+  constexpr Index kLongestKept = 128;
+  const Index n_queries = search.n_queries();
+  std::vector<Index> offsets(n_queries + 1);
+  std::vector<std::vector<Neighbor>> kept(n_queries);
+  const auto keep = [&](Index query, const Neighbor* list, Index size) {
+    offsets[query + 1] = size;
+    if (list) kept[query].assign(list, list + size);
+  };
+  list_within(context, search, radii, [](Index) { return kLongestKept; }, keep);
+  const bool any_long = std::ranges::max(offsets) > kLongestKept;
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+
+  const RaggedNeighbors matches = allocate(offsets);
+  const auto is_long = [&](Index query) { return matches.size_of(query) > kLongestKept; };
+  context.parallel_blocks(n_queries, 1024, [&](Index begin, Index end, int) {
+    for (Index query = begin; query < end; ++query) {
+      if (!is_long(query)) matches.assign(query, std::vector(std::move(kept[query])).data());
+    }
+  });
+  if (!any_long) return;
+  const auto room_for = [&](Index query) { return is_long(query) ? matches.size_of(query) : 0; };
+  list_within(context, search, radii, room_for, [&](Index query, const Neighbor* list, Index size) {
+    require_intact(size == room_for(query));
+    if (is_long(query)) matches.assign(query, list);
   });
 }
 
 #define NEARPLANE_INSTANTIATE(T)                                                              \
   template Index tree_nearest(Context&, const TreeSearch<T>&, Matrix<double>, Matrix<Index>); \
   template void tree_within(Context&, const TreeSearch<T>&, std::span<const double>,          \
-                            const RaggedNeighbors&);                                          \
+                            const MakeRagged&);                                          \
   template void tree_count_within(Context&, const TreeSearch<T>&, std::span<const double>,    \
                                   std::span<Index>);
 NEARPLANE_INSTANTIATE(float)

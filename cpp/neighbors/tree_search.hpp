@@ -1,6 +1,7 @@
 // Searches of a k-d tree for many queries.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <variant>
 
@@ -22,15 +23,17 @@ struct TreeSearch {
   }
 };
 
+using MakeRagged = std::function<RaggedNeighbors(std::span<const Index> offsets)>;
+
 // Returns how many points and boxes were measured.
 template <class T>
 Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double> distances,
                    Matrix<Index> indices);
 
-// Fills `matches`, whose offsets follow from tree_count_within, in the order of index.
+// Calls `allocate` with each query's offset, and fills what it returns in the order of index.
 template <class T>
 void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
-                 const RaggedNeighbors& matches);
+                 const MakeRagged& allocate);
 
 template <class T>
 void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,

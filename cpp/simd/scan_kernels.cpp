@@ -41,15 +41,14 @@ struct FusedSquares {
 struct OneMinusProduct {};
 
 template <class T, class Metric>
-Index scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index cols,
-                 QueryPanel<T> queries, ScanHit* hits) {
+void scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index cols,
+                 const T* queries, T* scores) {
   constexpr bool kMultiplies = std::is_same_v<Metric, OneMinusProduct>;
-  ScanHit* hit = hits;
   for (Index first = 0; first < n_rows; first += kRowGroup) {
     Batch<T> sums[kRowGroup];
     for (auto& sum : sums) sum = T{0};
     for (Index j = 0; j < cols; ++j) {
-      const auto column = load(queries.values + j * kLanes<T>);
+      const auto column = load(queries + j * kLanes<T>);
 #pragma GCC unroll 8
       for (Index r = 0; r < kRowGroup; ++r) {
         if constexpr (kMultiplies)
@@ -58,44 +57,63 @@ Index scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index 
           sums[r] = metric.add(sums[r], column - rows[first + r][j]);
       }
     }
-    const auto limits = load(queries.limits);
 #pragma GCC unroll 8
     for (Index r = 0; r < kRowGroup; ++r) {
-      hit = list_hits(kMultiplies ? T{1} - sums[r] : sums[r], limits, first + r, 0, hit);
+      (kMultiplies ? T{1} - sums[r] : sums[r]).store_unaligned(scores + (first + r) * kLanes<T>);
     }
   }
-  return hit - hits;
 }
 
 template <class T, class Metric>
-Index scan_alone(const Metric metric, const T* const* rows, Index n_rows, Index cols,
-                 QueryPanel<T> query, ScanHit* hits) {
-  ScanHit* hit = hits;
+void scan_alone(const Metric metric, const T* const* rows, Index n_rows, Index cols,
+                 const T* query, T* scores) {
   for (Index r = 0; r < n_rows; ++r) {
     Batch<T> sums(0);
     Index j = 0;
     for (; j + kLanes<T> <= cols; j += kLanes<T>) {
-      sums = metric.add(sums, load(query.values + j) - load(rows[r] + j));
+      sums = metric.add(sums, load(query + j) - load(rows[r] + j));
     }
     const Index rest = cols - j;
-    sums = metric.add(sums, load_first(query.values + j, rest) - load_first(rows[r] + j, rest));
+    sums = metric.add(sums, load_first(query + j, rest) - load_first(rows[r] + j, rest));
     const T score = std::is_same_v<Metric, neighbors::Chebyshev> ? xsimd::reduce_max(sums)
                                                                  : xsimd::reduce_add(sums);
-    if (!(score > query.limits[0])) *hit++ = {score, static_cast<std::int32_t>(r), 0};
+    Batch<T>(score).store_unaligned(scores + r * kLanes<T>);
   }
+}
+
+template <class T>
+void kth_scores(const T* scores, Index n_rows, Index k, T* kth) {
+  Batch<T> lowest[kMostSeeded];
+  std::fill_n(lowest, k, Batch<T>(std::numeric_limits<T>::infinity()));
+  for (Index r = 0; r < n_rows; ++r) {
+    auto score = load(scores + r * kLanes<T>);
+    for (Index i = 0; i < k; ++i) {
+      const auto kept = lowest[i];
+      lowest[i] = xsimd::min(kept, score);
+      score = xsimd::max(kept, score);
+    }
+  }
+  lowest[k - 1].store_unaligned(kth);
+}
+
+template <class T>
+Index list_scores(const T* scores, Index n_rows, const T* limits, ScanHit* hits) {
+  const auto highest = load(limits);
+  ScanHit* hit = hits;
+  for (Index r = 0; r < n_rows; ++r) hit = list_hits(load(scores + r * kLanes<T>), highest, r, 0, hit);
   return hit - hits;
 }
 
 enum class Order { exact, fused, lone };
 
 template <class T, Order kOrder>
-Index scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows, Index cols,
-           QueryPanel<T> queries, ScanHit* hits) {
+void scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows, Index cols,
+           const T* queries, T* scores) {
   const auto scan_by = [&](const auto& metric) {
     if constexpr (kOrder == Order::lone)
-      return scan_alone(metric, rows, n_rows, cols, queries, hits);
+      return scan_alone(metric, rows, n_rows, cols, queries, scores);
     else
-      return scan_panel(metric, rows, n_rows, cols, queries, hits);
+      return scan_panel(metric, rows, n_rows, cols, queries, scores);
   };
   return std::visit(
       [&]<class Metric>(const Metric& metric) {
@@ -276,6 +294,8 @@ constexpr ScanKernels<T> kScanKernels{.lanes = kLanes<T>,
                                       .ordered_scan = scan<T, Order::exact>,
                                       .fused_scan = scan<T, Order::fused>,
                                       .lone_scan = scan<T, Order::lone>,
+                                      .kth_scores = kth_scores<T>,
+                                      .list_scores = list_scores<T>,
                                       .squared_differences = squared_differences<T>,
                                       .products = products<T>,
                                       .add_scaled = add_scaled<T>};

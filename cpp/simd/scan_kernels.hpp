@@ -18,26 +18,26 @@ struct ScanHit {
   std::int32_t lane;
 };
 
-// Queries side by side, one in each lane.
-template <class T>
-struct QueryPanel {
-  const T* values;  // For each column, one value a lane.
-  const T* limits;  // A score above its lane's limit is no hit.
-};
+// The largest k for ScanKernels::kth_scores.
+inline constexpr Index kMostSeeded = 32;
 
 template <class T>
 struct ScanKernels {
   Index lanes;
-  // Each scores pairs with the metric's sum in T, and returns the number of hits, of which there
-  // can be `lanes` for each row, padding included.
-  using Scan = Index (*)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
-                         Index cols, QueryPanel<T> queries, ScanHit* hits);
+  // Each scores pairs with the metric's sum in T. `queries` holds one value a lane for each column,
+  // and `scores` gets one a lane for each row, padding included.
+  using Scan = void (*)(const neighbors::AnyMetric& metric, const T* const* rows, Index n_rows,
+                        Index cols, const T* queries, T* scores);
   // With the operations of distance.hpp, in its order. A cosine score is one minus the product.
   Scan ordered_scan;
   // With fused multiply-add.
   Scan fused_scan;
   // For a single query, whose values are contiguous; in any order.
   Scan lone_scan;
+  // Each lane's k-th lowest score, if it has no NaN.
+  void (*kth_scores)(const T* scores, Index n_rows, Index k, T* kth);
+  // Lists the scores that are not above their lane's limit, and returns their number.
+  Index (*list_scores)(const T* scores, Index n_rows, const T* limits, ScanHit* hits);
 
   // The sums of distance.hpp, bit for bit, for a padded list of rows. `scales` may be null for
   // squared_differences.

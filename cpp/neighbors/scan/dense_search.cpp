@@ -291,7 +291,7 @@ Index choose_block_size(const DenseRows& queries, Index k, bool probes, int thre
   const Index fitting = std::max<Index>(kScratchBytes / (8 * queries.cols + 256 * k), 1);
   const Index largest = std::min(fitting, (probes ? 20 : 4) * kMultiple);
   const Index share = ceil_div(queries.rows, threads);
-  if (share <= kMultiple || threads == 1) return std::min(share, largest);
+  if (share <= kMultiple) return std::min(share, largest);
   // Several blocks a thread, so that they finish together.
   return std::min(round_up(ceil_div(share, probes ? 4 : 8), kMultiple), largest);
 }

@@ -32,14 +32,15 @@ class FloatSweep final : public Sweep {
         limits_(lanes_),
         chunk_(chunk_rows_),
         converted_(cosine_ || !index.rows.as<T>() ? chunk_rows_ * cols_ : 0),
-        hits_(chunk_rows_ * lanes_) {
+        scores_(chunk_rows_ * lanes_),
+        hits_(scores_.size()) {
     // Each step of the sum rounds, and so do the terms. A power of 1e-300 has a logarithm of 700.
     const auto* minkowski = std::get_if<Minkowski>(&index.metric);
     growth_ = std::exp((cols_ + 8 + (minkowski ? 4096 + 4 * minkowski->p : 0)) * kEpsilon);
   }
 
   bool is_exact() const override { return exact_; }
-  Index first_chunk_rows() const override { return 4 * kRowGroup; }
+  Index first_chunk_rows() const override { return 16 * kRowGroup; }
   Index chunk_rows() const override { return chunk_rows_; }
 
   // Narrowing moves a point by half an epsilon of its length, and a row is no longer than the
@@ -80,15 +81,16 @@ class FloatSweep final : public Sweep {
     list_rows(begin, n_rows);
     for (Index first = 0; first < std::ssize(queries_); first += lanes_) {
       const Index size = std::min(lanes_, std::ssize(queries_) - first);
+      kernel()(index_.metric, chunk_.data(), n_rows, cols_, &panels_[first * cols_], scores_.data());
+      seed(queries_.subspan(first, size), n_rows);
       for (Index lane = 0; lane < lanes_; ++lane) {
         // Rounding to T cannot take a limit below a score that was within it.
         limits_[lane] =
             lane < size ? static_cast<T>(queries_[first + lane]->shortlist.limit()) : -1;
       }
-      const Index n_hits = kernel()(index_.metric, chunk_.data(), n_rows, cols_,
-                                    {&panels_[first * cols_], limits_.data()}, hits_.data());
+      const Index n_hits = kernels_.list_scores(scores_.data(), n_rows, limits_.data(), hits_.data());
       for (const ScanHit& hit : std::span(hits_.data(), n_hits)) {
-        if (hit.row >= n_rows || hit.lane >= size) continue;
+        if (hit.lane >= size) continue;
         // The power of a difference that overflows can be NaN.
         const double score = hit.score < kInfinity ? hit.score : kInfinity;
         queries_[first + hit.lane]->shortlist.add(score, begin + hit.row);
@@ -120,6 +122,19 @@ class FloatSweep final : public Sweep {
     return sum < kLargest ? sum : kInfinity;
   }
 
+  // Without a limit every row would be a hit, so the first scores give one before any is listed.
+  void seed(Queries queries, Index n_rows) {
+    const auto is_short = [](const Query* query) { return query->shortlist.is_short(); };
+    const Index k = queries.front()->shortlist.k();
+    if (k > std::min(kMostSeeded, n_rows) || std::ranges::none_of(queries, is_short)) return;
+    kernels_.kth_scores(scores_.data(), n_rows, k, limits_.data());
+    for (Index lane = 0; lane < std::ssize(queries); ++lane) {
+      if (limits_[lane] < kInfinity) {
+        queries[lane]->shortlist.lower_limit(guess_limit(*queries[lane], limits_[lane]));
+      }
+    }
+  }
+
   void list_rows(Index begin, Index n_rows) {
     for (Index i = 0; i < n_rows; ++i) {
       const Index row = index_.list.row_at(begin + i);
@@ -149,6 +164,7 @@ class FloatSweep final : public Sweep {
   Buffer<T> limits_;
   Buffer<const T*> chunk_;
   Buffer<T> converted_;
+  Buffer<T> scores_;
   Buffer<ScanHit> hits_;
   Queries queries_;
 };

@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "neighbors/scan/lowest_scores.hpp"
+#include "neighbors/scan/shortlist.hpp"
 #include "simd/scan_kernels.hpp"
 
 namespace nearplane::neighbors {
 namespace {
 
-constexpr Index kLeastChunkRows = 16;
+constexpr Index kFirstChunkRows = 16;
 constexpr Index kMostChunkRows = 256;
 
 template <class T>
@@ -46,11 +46,11 @@ class BlockSearch {
   static constexpr bool kCosine = std::is_same_v<Metric, Cosine>;
 
  public:
-  BlockSearch(Context& context, const SparseIndex<T>& index, const Csr<double>& queries, Index k)
+  BlockSearch(Context& context, const SparseIndex<T>& index, const Csr<double>& queries)
       : context_(context),
         index_(index),
         queries_(queries),
-        k_(k),
+        block_(queries),
         lanes_(kernels_.lanes),
         is_used_(ceil_div(queries.cols, 64)),
         slot_of_column_(queries.cols),
@@ -58,42 +58,50 @@ class BlockSearch {
         sizes_(lanes_, 0),
         limits_(lanes_),
         found_(lanes_),
-        lowest_(lanes_),
+        shortlists_(lanes_),
         hits_(kMostChunkRows * lanes_) {}
 
+  // As in the dense search, a guess at the k-th distance spares most rows from being measured. It
+  // can be too low only where sums overflow, and then the block is scanned again without it.
   void run(Index begin, Index end, Answers& answers) {
-    const Csr<double> block = queries_.slice(begin, end);
-    spread(block);
-    for (Index lane = 0; lane < block.rows; ++lane) answers.start(found_[lane], begin + lane);
-    // Every row of the first chunk is a hit, which costs little beside measuring long rows.
-    const Index least = std::clamp(4 * block.size() / block.rows, kLeastChunkRows, kMostChunkRows);
-    for (Index position = 0; position < index_.list.size();) {
-      const Index n_rows =
-          std::min(std::clamp(position, least, kMostChunkRows), index_.list.size() - position);
-      scan(block, position, n_rows);
-      context_.poll();
-      position += n_rows;
+    block_ = queries_.slice(begin, end);
+    spread();
+    for (const Index followed : {answers.k(), Index{0}}) {
+      for (Index lane = 0; lane < block_.rows; ++lane) {
+        answers.start(found_[lane], begin + lane);
+        shortlists_[lane].start(followed, kInfinity);
+      }
+      for (Index position = 0; position < index_.list.size();) {
+        const Index n_rows = std::min(std::clamp(position, kFirstChunkRows, kMostChunkRows),
+                                      index_.list.size() - position);
+        scan(position, n_rows);
+        context_.poll();
+        position += n_rows;
+      }
+      bool is_proven = true;
+      for (Index lane = 0; lane < block_.rows; ++lane) is_proven &= settle(lane);
+      if (is_proven) break;
     }
-    for (Index lane = 0; lane < block.rows; ++lane) answers.deliver(found_[lane], begin + lane);
-    for (const std::int32_t column : columns_of(block)) is_used_[column / 64] = 0;
+    for (Index lane = 0; lane < block_.rows; ++lane) answers.deliver(found_[lane], begin + lane);
+    for (const std::int32_t column : block_columns()) is_used_[column / 64] = 0;
   }
 
  private:
-  static std::span<const std::int32_t> columns_of(const Csr<double>& block) {
-    return {block.row(0).columns, static_cast<std::size_t>(block.size())};
+  std::span<const std::int32_t> block_columns() const {
+    return {block_.row(0).columns, static_cast<std::size_t>(block_.size())};
   }
 
-  void spread(const Csr<double>& block) {
+  void spread() {
     Index n_slots = 0;
-    for (const std::int32_t column : columns_of(block)) {
+    for (const std::int32_t column : block_columns()) {
       const std::uint64_t bit = std::uint64_t{1} << column % 64;
       if (!(is_used_[column / 64] & bit)) slot_of_column_[column] = n_slots++;
       is_used_[column / 64] |= bit;
     }
     if (table_.size() < n_slots * lanes_) table_ = Buffer<double>(2 * n_slots * lanes_);
     std::fill_n(table_.data(), n_slots * lanes_, 0.0);
-    for (Index lane = 0; lane < block.rows; ++lane) {
-      const auto [values, columns, size] = block.row(lane);
+    for (Index lane = 0; lane < block_.rows; ++lane) {
+      const auto [values, columns, size] = block_.row(lane);
       query_scales_[lane] = kCosine ? inverse_norm(values, size) : 1;
       sizes_[lane] = sum_over(Metric{}, FromOrigin<double>{values, size, 1});
       for (Index i = 0; i < size; ++i) {
@@ -102,7 +110,7 @@ class BlockSearch {
     }
   }
 
-  void scan(const Csr<double>& block, Index first, Index n_rows) {
+  void scan(Index first, Index n_rows) {
     Index numbers[kMostChunkRows];
     SparseRow<T> rows[kMostChunkRows];
     double scales[kMostChunkRows];
@@ -111,28 +119,58 @@ class BlockSearch {
       rows[i] = index_.rows.row(numbers[i]);
       scales[i] = index_.list.scale(numbers[i]);
     }
-    for (Index lane = 0; lane < lanes_; ++lane) {
-      limits_[lane] = lane < block.rows ? limit_for(found_[lane], numbers[0]) : -kInfinity;
+    std::ranges::fill(limits_, -kInfinity);
+    for (Index lane = 0; lane < block_.rows; ++lane) {
+      tighten(lane);
+      limits_[lane] = std::min(limit_for(found_[lane], numbers[0]), shortlists_[lane].limit());
     }
     const SparsePanel panel{is_used_.data(), slot_of_column_.data(), table_.data(), sizes_.data(),
                             limits_.data()};
     const Index n_hits = kernel()(rows, scales, n_rows, panel, hits_.data());
-    const std::span hits(hits_.data(), n_hits);
-    for (LowestScores& lowest : lowest_) lowest.start(k_ < n_rows ? k_ : 0);
-    for (const ScanHit& hit : hits) lowest_[hit.lane].add(hit.score);
-    for (LowestScores& lowest : lowest_) lowest.sift();
-    // The k best scores come first: their distances exclude most of the others.
-    for (const bool best : {true, false}) {
-      for (const auto& [score, i, lane] : hits) {
-        if (lane >= block.rows || score > limits_[lane]) continue;
-        if (best == (score > lowest_[lane].kth())) continue;
-        const SparsePair<T> pair{rows[i], scales[i], block.row(lane), query_scales_[lane]};
-        const bool exact = kCosine && score > Cosine::kFar;
-        if (!exact) context_.poll();
-        index_.list.offer(found_[lane], exact ? score : distance(Metric{}, pair), numbers[i]);
-        limits_[lane] = limit_for(found_[lane], numbers[0]);
+    for (const auto& [score, i, lane] : std::span(hits_.data(), n_hits)) {
+      if (lane >= block_.rows) continue;
+      if (kCosine && score > Cosine::kFar) {
+        index_.list.offer(found_[lane], score, numbers[i]);
+      } else {
+        shortlists_[lane].add(std::isnan(score) ? -kInfinity : score, numbers[i]);
       }
     }
+  }
+
+  void tighten(Index lane) {
+    Shortlist& shortlist = shortlists_[lane];
+    // A score falls short of its sum by a small share of the sizes of the two rows.
+    const double kth = std::max(shortlist.recent_kth_score(), 0.0);
+    shortlist.lower_limit(admit_unreliable(kth + 1e-6 * (kCosine ? 1 : kth + sizes_[lane])));
+    const Index room = 2 * shortlist.k() + kMostChunkRows;
+    if (shortlist.size() <= 2 * room) return;
+    shortlist.prune();
+    if (shortlist.size() > room) measure_up_to(lane, kInfinity);
+  }
+
+  // Measures the shortlist, and returns whether it provably held every neighbour.
+  bool settle(Index lane) {
+    Shortlist& shortlist = shortlists_[lane];
+    // The k best scores come first: their distances exclude most of the others.
+    if (shortlist.k() > 0) measure_up_to(lane, shortlist.kth_score());
+    measure_up_to(lane, limit_for(found_[lane], 0));
+    return limit_for(found_[lane], 0) <= shortlist.limit();
+  }
+
+  void measure_up_to(Index lane, double score) {
+    constexpr Index kValuesForPoll = 1 << 16;
+    shortlists_[lane].take_up_to(score, taken_);
+    for (const Candidate& candidate : taken_) {
+      const Index row = candidate.position;
+      const SparsePair<T> pair{index_.rows.row(row), index_.list.scale(row), block_.row(lane),
+                               query_scales_[lane]};
+      index_.list.offer(found_[lane], distance(Metric{}, pair), row);
+      if ((unpolled_ += pair.row.size + pair.query.size + 8) > kValuesForPoll) {
+        unpolled_ = 0;
+        context_.poll();
+      }
+    }
+    found_[lane].sift();
   }
 
   // The highest score that `row`, or a later one, may have and still be accepted.
@@ -153,13 +191,15 @@ class BlockSearch {
   Context& context_;
   const SparseIndex<T>& index_;
   const Csr<double>& queries_;
-  Index k_;
+  Csr<double> block_;  // The queries of the present run, one for each lane.
   Index lanes_;
   std::vector<std::uint64_t> is_used_;
   Buffer<std::int32_t> slot_of_column_;
   Buffer<double> table_, query_scales_, sizes_, limits_;
   std::vector<Collector> found_;
-  std::vector<LowestScores> lowest_;  // Of the present chunk.
+  std::vector<Shortlist> shortlists_;  // Their positions are row numbers.
+  std::vector<Candidate> taken_;
+  Index unpolled_ = 0;
   Buffer<ScanHit> hits_;
 };
 
@@ -171,7 +211,7 @@ void search_by(Context& context, const SparseIndex<T>& index, const Csr<double>&
   context.parallel_blocks(queries.rows, lanes, [&](Index begin, Index end, int slot) {
     auto& search = searches[slot];
     if (!search)
-      search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries, answers.k());
+      search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries);
     search->run(begin, end, answers);
   });
 }

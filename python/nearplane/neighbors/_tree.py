@@ -65,11 +65,7 @@ class TreeIndex(Index):
         get_backend().tree.nearest(self._arrays(), queries, distances, indices, threads)
 
     def within(self, queries: Floats, radii: Doubles, threads: int) -> Matches:
-        # Counting first costs less than growing the lists, and halves the memory.
-        offsets = np.concatenate([[0], self.count_within(queries, radii, threads).cumsum()])
-        matches = Matches(offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1]))
-        get_backend().tree.within(self._arrays(), queries, radii, *matches, threads)
-        return matches
+        return Matches(*get_backend().tree.within(self._arrays(), queries, radii, threads))
 
     def count_within(self, queries: Floats, radii: Doubles, threads: int) -> Indices:
         return get_backend().tree.count_within(self._arrays(), queries, radii, threads)

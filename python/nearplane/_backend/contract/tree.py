@@ -61,16 +61,9 @@ class TreeBackend(Protocol):
         """How many rows are no further from each query than its radius."""
 
     def within(
-        self,
-        tree: Tree,
-        queries: Floats,
-        radii: Doubles,
-        offsets: Indices,
-        indices: Indices,
-        distances: Doubles,
-        threads: int,
-    ) -> None:
-        """Write those rows in the order of index, from `offsets` that add up their counts."""
+        self, tree: Tree, queries: Floats, radii: Doubles, threads: int
+    ) -> tuple[Indices, Indices, Doubles]:
+        """Offsets, indices and distances of those rows, in the order of index."""
 
     def sort_by_distance(
         self, offsets: Indices, indices: Indices, distances: Doubles, threads: int

@@ -52,16 +52,13 @@ def count_within(tree: Tree, queries: Floats, radii: Doubles, threads: int) -> I
 
 
 def within(
-    tree: Tree,
-    queries: Floats,
-    radii: Doubles,
-    offsets: Indices,
-    indices: Indices,
-    distances: Doubles,
-    threads: int,
-) -> None:
+    tree: Tree, queries: Floats, radii: Doubles, threads: int
+) -> tuple[Indices, Indices, Doubles]:
+    offsets = np.concatenate([[0], count_within(tree, queries, radii, threads).cumsum()])
+    indices, distances = np.empty(offsets[-1], np.int64), np.empty(offsets[-1])
     _search(tree, queries, radii, offsets, distances, indices, threads)
     _sort_each(offsets, indices, distances, by_distance=False)
+    return offsets, indices, distances
 
 
 def sort_by_distance(offsets: Indices, indices: Indices, distances: Doubles, threads: int) -> None:
