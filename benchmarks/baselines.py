@@ -36,7 +36,7 @@ def nearest(X, queries, k, by_length=True):
         rows = scores.argpartition(k - 1, axis=1)[:, :k]
         rows = np.take_along_axis(rows, np.take_along_axis(scores, rows, 1).argsort(axis=1), 1)
         found.append((np.take_along_axis(scores, rows, 1), rows))
-    return map(np.vstack, zip(*found, strict=True))
+    return tuple(map(np.vstack, zip(*found, strict=True)))
 
 
 class NearestNeighbors:

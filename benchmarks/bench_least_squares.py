@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.sparse import issparse
 
-from benchmarks import datasets
+from benchmarks import baselines, datasets
 from benchmarks.harness import Case, suite
 from benchmarks.linear_data import correlated
 from nearplane.linear_model import LeastSquaresClassifier, LinearRegression, Ridge
@@ -102,11 +101,7 @@ def peer(module: str, name: str, **options: Any) -> Any:
 
 
 def numpy_fit(data: Data) -> Any:
-    def run() -> Any:
-        X, Y = data.X - data.X.mean(axis=0), data.Y - data.Y.mean(axis=0)
-        return SimpleNamespace(coef_=np.linalg.lstsq(X, Y)[0].T)
-
-    return run
+    return lambda: baselines.LinearRegression().fit(data.X, data.Y)
 
 
 def case(family: str, name: str, load: Any, kind: Any = LinearRegression, **options: Any) -> Case:

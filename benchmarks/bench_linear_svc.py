@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.svm import LinearSVC as SklearnLinearSVC
 
+from benchmarks import baselines
 from benchmarks import margin_cases as cases
 from benchmarks.harness import Case, suite
 from nearplane.svm import LinearSVC
@@ -17,18 +18,11 @@ PRIMAL_TOLERANCES = {"1M x 24": 1e-3, "100k x 250": 1e-3, "usps": 1e-5, "coverty
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
 
 
-def slacks_and_signs(y: Any, scores: Any) -> tuple[Any, Any]:
-    signs = np.where(y[:, None] == (np.arange(scores.shape[1]) if y.max() > 1 else 1), 1.0, -1.0)
-    return np.maximum(1 - signs * scores, 0), signs
-
-
-def squared_hinge(y: Any, scores: Any) -> tuple[float, Any]:
-    slacks, signs = slacks_and_signs(y, scores)
-    return np.vdot(slacks, slacks), -2 * signs * slacks
+squared_hinge = baselines.LinearSVC.loss
 
 
 def hinge(y: Any, scores: Any) -> tuple[float, Any]:
-    return slacks_and_signs(y, scores)[0].sum(), None
+    return np.maximum(1 - baselines.signs_of(y, scores.shape[1]) * scores, 0).sum(), None
 
 
 def peer(tolerances: Any, **options: Any) -> Any:
@@ -44,7 +38,7 @@ def fit_case(family: str, name: str, load: Any) -> Case:
         peers["dual"] = peer((1, 1e-1, 1e-2, 1e-3, 1e-4), dual=True)
     problem = partial(cases.Problem, load, squared_hinge, partial(LinearSVC, tol=1e-12))
     plain = name in WITH_BASELINE
-    baseline = cases.numpy_fit(LinearSVC) if plain else None
+    baseline = cases.fit(baselines.LinearSVC) if plain else None
     return Case(family, name, problem, cases.check, cases.fit(LinearSVC), peers, baseline, plain)
 
 

@@ -5,8 +5,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import softmax
 
+from benchmarks import baselines
 from benchmarks import margin_cases as cases
 from benchmarks.harness import Case, suite
 from nearplane.linear_model import LogisticRegression
@@ -28,14 +29,6 @@ CONTENDERS = {
     "skin": {"lbfgs": 1e-3, "newton-cholesky": 1e-3, "intelex": 1e-3},
 }
 WITH_BASELINE = "1M x 24", "spam", "letter", "reuters_r8 tf-idf"
-
-
-def log_loss(y: Any, scores: Any) -> tuple[float, Any]:
-    if scores.shape[1] == 1:
-        value = np.logaddexp(0, (1 - 2 * y) * scores[:, 0]).sum()
-        return value, expit(scores) - y[:, None]
-    logs, codes = log_softmax(scores, axis=1), np.eye(scores.shape[1])[y]
-    return -np.vdot(logs, codes), np.exp(logs) - codes
 
 
 def peer(name: str, **options: Any) -> Any:
@@ -65,16 +58,23 @@ def fit_case(family: str, name: str, load: Any) -> Case:
         solver: cases.at_loosest(partial(peer, solver), tolerances)
         for solver, tolerances in contenders(name).items()
     }
-    problem = partial(cases.Problem, load, log_loss, partial(LogisticRegression, tol=1e-10))
+    problem = partial(
+        cases.Problem,
+        load,
+        baselines.LogisticRegression.loss,
+        partial(LogisticRegression, tol=1e-10),
+    )
     plain = name in WITH_BASELINE
-    baseline = cases.numpy_fit(LogisticRegression) if plain else None
+    baseline = cases.fit(baselines.LogisticRegression) if plain else None
     ours = cases.fit(LogisticRegression)
     return Case(family, name, problem, cases.check, ours, peers, baseline, numba=plain)
 
 
 def l1_case(name: str, load: Any) -> Case:
     ours = partial(LogisticRegression, l1_ratio=1)
-    problem = partial(cases.Problem, load, log_loss, partial(ours, tol=1e-10), l1=True)
+    problem = partial(
+        cases.Problem, load, baselines.LogisticRegression.loss, partial(ours, tol=1e-10), l1=True
+    )
     # The Gram solver would form a matrix of all pairs of words.
     solvers = ["liblinear", "newton-cd"] + ["newton-cd-gram"] * (name != "sms_spam")
     peers = {

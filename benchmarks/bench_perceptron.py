@@ -8,12 +8,12 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.linear_model import Perceptron as SklearnPerceptron
 
-from benchmarks import datasets
+from benchmarks import baselines, datasets
 from benchmarks.harness import Case, suite
 from benchmarks.linear_data import correlated
 from nearplane.linear_model import Perceptron
 
-EPOCHS = 10
+EPOCHS = baselines.Perceptron.n_iter_
 
 
 def generated(n_rows: int, n_features: int, n_classes: int = 2, form: Any = np.asarray) -> Any:
@@ -30,26 +30,7 @@ def fit(model: Callable[..., Any], **options: Any) -> Any:
 
 
 def numpy_fit(data: Any) -> Any:
-    """Scores a window of rows at once, and skips to the first mistake in it."""
-    X, y = data
-
-    def run() -> Any:
-        model = SklearnPerceptron()
-        model.classes_, rng = np.unique(y), np.random.default_rng(0)
-        signed = np.c_[X, np.ones(len(y))] * np.where(y == model.classes_[1], 1, -1)[:, None]
-        w = np.zeros(signed.shape[1])
-        for _ in range(EPOCHS):
-            rows, i = signed[rng.permutation(len(y))], 0
-            while i < len(y):
-                wrong = rows[i : i + 64] @ w <= 0
-                first = wrong.argmax()
-                if wrong[first]:
-                    w += rows[i + first]
-                i += first + 1 if wrong[first] else 64
-        model.coef_, model.intercept_, model.n_iter_ = w[None, :-1], w[-1:], EPOCHS
-        return model
-
-    return run
+    return lambda: baselines.Perceptron().fit(*data)
 
 
 def scores_of(model: Any, X: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
-from benchmarks import datasets
+from benchmarks import baselines, datasets
 from benchmarks.harness import Case, Contestant, suite
 
 
@@ -125,24 +125,10 @@ def faiss_binary(search: Search) -> Callable[[], Any]:
 
 
 def numpy_baseline(search: Search) -> Callable[[], Any]:
-    """A matrix product and a partial sort. Binary Hamming data ranks as Euclidean data does."""
-
-    def call() -> Any:
-        X, queries, k, metric = search
-        if metric == "cosine":
-            X, half_norms = normalize(X), 0
-        else:
-            half_norms = np.vecdot(X, X) / 2
-        found, step, columns = [], 2**22 // X.shape[0] + 64, X.T.tocsr() if issparse(X) else X.T
-        for begin in range(0, queries.shape[0], step):
-            products = queries[begin : begin + step] @ columns
-            scores = half_norms - (products.toarray() if issparse(X) else products)
-            rows = scores.argpartition(k - 1, axis=1)[:, :k]
-            order = np.take_along_axis(scores, rows, axis=1).argsort(axis=1)
-            found.append(np.take_along_axis(rows, order, axis=1))
-        return np.vstack(found)
-
-    return call
+    """Binary Hamming data ranks as Euclidean data does."""
+    X, queries, k, metric = search
+    cosine = metric == "cosine"
+    return lambda: baselines.nearest(normalize(X) if cosine else X, queries, k, not cosine)[1]
 
 
 SKLEARN = {"scikit-learn": estimator("sklearn")}

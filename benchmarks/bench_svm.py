@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
+from benchmarks import baselines
 from benchmarks.datasets import Split, fashion_mnist, split
 from benchmarks.harness import Case, suite
 from nearplane import svm
@@ -102,31 +103,9 @@ def first_pair(model):
 
 
 def numpy_smo(data):
-    """One-vs-one SMO with second-order pairs and cached rows, in vectorised NumPy."""
-    X, y = data.X_train, data.y_train
-
-    def solve_pair(positive, negative, gamma):
-        rows = np.flatnonzero((y == positive) | (y == negative))
-        A, residual = X[rows], np.where(y[rows] == positive, 1.0, -1.0)
-        upper, lower, coef = np.maximum(residual, 0), np.minimum(residual, 0), np.zeros(len(A))
-        norms = np.einsum("ij,ij->i", A, A)
-        row = cache(lambda i: np.exp(gamma * (2 * (A @ A[i]) - norms - norms[i])))
-        while True:
-            i = np.where(coef < upper, residual, -np.inf).argmax()
-            slope = np.where(coef > lower, residual[i] - residual, 0).clip(0)
-            if slope.max() < 1e-3:
-                return rows, coef, residual[i], positive, negative
-            curvature = np.maximum(2 - 2 * row(i), 1e-12)
-            j = (slope * slope / curvature).argmax()
-            step = min(slope[j] / curvature[j], upper[i] - coef[i], coef[j] - lower[j])
-            coef[i] += step
-            coef[j] -= step
-            residual -= step * (row(i) - row(j))
-
     def fit():
-        classes, gamma = np.unique(y), 1 / (X.shape[1] * X.var())
-        pairs = [solve_pair(a, b, gamma) for k, a in enumerate(classes) for b in classes[k + 1 :]]
-        return lambda: pairs[0]
+        model = baselines.SVC().fit(data.X_train, data.y_train)
+        return lambda: (*model.machines[0], *model.classes_[:2])
 
     return fit
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from benchmarks import datasets
+from benchmarks import baselines, datasets
 from benchmarks.harness import Case, Contestant, suite
 from nearplane import NearestNeighbors
 from nearplane._threads import thread_count
@@ -97,13 +97,7 @@ def numpy_baseline(search: Search) -> Callable[[], Any]:
     def call() -> Any:
         centre = search.X.mean(axis=0, dtype=np.float64)
         X, queries = search.X - centre, search.queries - centre
-        half_norms, found = (X**2).sum(axis=1) / 2, []
-        for block in np.array_split(queries, len(queries) * len(X) // 2**20 + 1):
-            scores = half_norms - block @ X.T
-            rows = scores.argpartition(search.k - 1, axis=1)[:, : search.k]
-            order = np.take_along_axis(scores, rows, axis=1).argsort(axis=1)
-            found.append(np.take_along_axis(rows, order, axis=1))
-        return np.vstack(found)
+        return baselines.nearest(X, queries, search.k)[1]
 
     return call
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from benchmarks import datasets
 from benchmarks.harness import Contestant
@@ -129,24 +129,3 @@ def at_loosest(make: Callable[..., Any], tolerances: Iterable[float]) -> Contest
         return fit(partial(make, tol=next(right, last)))(problem)
 
     return prepare
-
-
-def numpy_fit(make: Callable[[], Any]) -> Contestant:
-    """SciPy's L-BFGS on the objective above; `make` gives a model to hold the answer."""
-
-    def run(problem: Problem) -> Any:
-        shape = problem.y.max() + 1 if problem.y.max() > 1 else 1, problem.X.shape[1] + 1
-
-        def flat(coef: Any) -> Any:
-            value, gradient = problem.objective(coef.reshape(shape), True)
-            return value, gradient.ravel()
-
-        start = np.zeros(np.prod(shape))
-        coef = optimize.minimize(flat, start, jac=True, method="L-BFGS-B", tol=1e-7).x.reshape(
-            shape
-        )
-        model = make()
-        model.coef_, model.intercept_ = coef[:, :-1], coef[:, -1]
-        return model
-
-    return lambda problem: lambda: run(problem)

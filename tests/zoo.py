@@ -76,6 +76,7 @@ SPECIMENS = [
     Specimen("NearestNeighbors", {"metric": "cosine"}, "sparse", n_cols=12),
     Specimen("NearestNeighbors", {"metric": "hamming"}, "binary", n_cols=40),
     Specimen("NearestNeighbors", {"metric": "hamming"}, "codes", n_cols=12),
+    Specimen("NearestNeighbors", {"metric": "jaccard"}, "binary", n_cols=70),
     Specimen(
         "KNeighborsClassifier",
         {"algorithm": "prototypes", "algorithm_params": {"n_probes": 3}},

@@ -4,6 +4,7 @@
 #include "bindings/areas.hpp"
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
+#include "bindings/matches.hpp"
 #include "neighbors/cell_sums.hpp"
 #include "neighbors/given_distances.hpp"
 #include "neighbors/scan/copies.hpp"
@@ -151,9 +152,10 @@ py::tuple bind_within(py::handle table, py::handle queries, py::handle radii, in
   const auto limits = as_span<const double>(radii, "radii");
   Answers answers(limits);
   answer(table, queries, std::ssize(limits), py::none(), answers, threads);
-  Answers::Matches matches = answers.take_matches();
-  return py::make_tuple(to_array(std::move(matches.offsets)), to_array(std::move(matches.indices)),
-                        to_array(std::move(matches.distances)));
+  py::tuple arrays;
+  const MakeRagged allocate = make_matches_in(arrays);
+  without_gil(threads, [&](Context& context) { answers.move_matches(context, allocate); });
+  return arrays;
 }
 
 py::array bind_inverse_norms(py::handle rows, int threads) {

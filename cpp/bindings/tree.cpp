@@ -4,6 +4,7 @@
 #include "bindings/areas.hpp"
 #include "bindings/call.hpp"
 #include "bindings/convert.hpp"
+#include "bindings/matches.hpp"
 #include "neighbors/tree_builder.hpp"
 #include "neighbors/tree_search.hpp"
 #include "neighbors/votes.hpp"
@@ -87,14 +88,7 @@ RaggedNeighbors as_ragged(py::handle offsets, py::handle indices, py::handle dis
 
 py::tuple bind_within(py::handle tree, py::handle queries, py::handle radii, int threads) {
   py::tuple arrays;
-  const MakeRagged allocate = [&](std::span<const Index> offsets) {
-    const py::gil_scoped_acquire gil;
-    const auto indices = new_vector<Index>(offsets.back());
-    const auto distances = new_vector<double>(offsets.back());
-    arrays = py::make_tuple(py::array(std::ssize(offsets), offsets.data()), indices.array,
-                            distances.array);
-    return RaggedNeighbors{offsets, indices.view.data(), distances.view.data()};
-  };
+  const MakeRagged allocate = make_matches_in(arrays);
   with_search(tree, queries, [&](const auto& search) {
     const auto limits = as_span<const double>(radii, "radii", search.n_queries());
     without_gil(threads, [&](Context& context) { tree_within(context, search, limits, allocate); });

@@ -22,6 +22,16 @@ void sort_politely(Context& context, Neighbor* begin, Neighbor* end) {
 
 }  // namespace
 
+void move_lists(Context& context, std::span<std::vector<Neighbor>> lists,
+                const RaggedNeighbors& places) {
+  context.parallel_blocks(std::ssize(lists), places.batch_size(), [&](Index begin, Index end, int) {
+    for (Index query = begin; query < end; ++query) {
+      const std::vector<Neighbor> list = std::move(lists[query]);
+      if (!list.empty()) places.assign(query, list.data());
+    }
+  });
+}
+
 // A radix sort, with digits about as many as the neighbours. It is several times as fast as
 // comparing, which would otherwise take most of a wide search's time.
 const Neighbor* sort_by_index(Context& context, Neighbor* neighbors, Neighbor* spare, Index size,
@@ -50,8 +60,7 @@ const Neighbor* sort_by_index(Context& context, Neighbor* neighbors, Neighbor* s
 
 void sort_by_distance(Context& context, const RaggedNeighbors& lists) {
   const Index n_queries = std::ssize(lists.offsets) - 1;
-  const Index batch = (n_queries << 12) / (lists.offsets.back() + n_queries + 1) + 1;
-  context.parallel_blocks(n_queries, batch, [&](Index begin, Index end, int) {
+  context.parallel_blocks(n_queries, lists.batch_size(), [&](Index begin, Index end, int) {
     std::vector<Neighbor> neighbors;
     for (Index query = begin; query < end; ++query) {
       if (lists.size_of(query) > 1 << 10) context.poll();

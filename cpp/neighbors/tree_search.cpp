@@ -198,7 +198,8 @@ void list_within(Context& context, const TreeSearch<T>& search, std::span<const 
       const Index size = std::exchange(sinks[lane].count, 0), n_rows = search.tree.points.size;
       if (size > room_for(query)) return take(query, nullptr, size);
       spare.resize(std::max(size, std::ssize(spare)));
-      take(query, sort_by_index(context, sinks[lane].found.data(), spare.data(), size, n_rows), size);
+      take(query, sort_by_index(context, sinks[lane].found.data(), spare.data(), size, n_rows),
+           size);
     };
     walk_batch(context, search, batch, kEveryPoint, open, close);
   });
@@ -270,13 +271,9 @@ void tree_within(Context& context, const TreeSearch<T>& search, std::span<const 
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
 
   const RaggedNeighbors matches = allocate(offsets);
-  const auto is_long = [&](Index query) { return matches.size_of(query) > kLongestKept; };
-  context.parallel_blocks(n_queries, 1024, [&](Index begin, Index end, int) {
-    for (Index query = begin; query < end; ++query) {
-      if (!is_long(query)) matches.assign(query, std::vector(std::move(kept[query])).data());
-    }
-  });
+  move_lists(context, kept, matches);
   if (!any_long) return;
+  const auto is_long = [&](Index query) { return matches.size_of(query) > kLongestKept; };
   const auto room_for = [&](Index query) { return is_long(query) ? matches.size_of(query) : 0; };
   list_within(context, search, radii, room_for, [&](Index query, const Neighbor* list, Index size) {
     require_intact(size == room_for(query));
@@ -287,7 +284,7 @@ void tree_within(Context& context, const TreeSearch<T>& search, std::span<const 
 #define NEARPLANE_INSTANTIATE(T)                                                              \
   template Index tree_nearest(Context&, const TreeSearch<T>&, Matrix<double>, Matrix<Index>); \
   template void tree_within(Context&, const TreeSearch<T>&, std::span<const double>,          \
-                            const MakeRagged&);                                          \
+                            const MakeRagged&);                                               \
   template void tree_count_within(Context&, const TreeSearch<T>&, std::span<const double>,    \
                                   std::span<Index>);
 NEARPLANE_INSTANTIATE(float)

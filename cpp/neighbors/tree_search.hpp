@@ -1,7 +1,6 @@
 // Searches of a k-d tree for many queries.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <variant>
 
@@ -23,14 +22,12 @@ struct TreeSearch {
   }
 };
 
-using MakeRagged = std::function<RaggedNeighbors(std::span<const Index> offsets)>;
-
 // Returns how many points and boxes were measured.
 template <class T>
 Index tree_nearest(Context& context, const TreeSearch<T>& search, Matrix<double> distances,
                    Matrix<Index> indices);
 
-// Calls `allocate` with each query's offset, and fills what it returns in the order of index.
+// Fills the lists that `allocate` returns, in the order of index.
 template <class T>
 void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
                  const MakeRagged& allocate);

@@ -42,7 +42,7 @@ struct OneMinusProduct {};
 
 template <class T, class Metric>
 void scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index cols,
-                 const T* queries, T* scores) {
+                const T* queries, T* scores) {
   constexpr bool kMultiplies = std::is_same_v<Metric, OneMinusProduct>;
   for (Index first = 0; first < n_rows; first += kRowGroup) {
     Batch<T> sums[kRowGroup];
@@ -65,8 +65,8 @@ void scan_panel(const Metric metric, const T* const* rows, Index n_rows, Index c
 }
 
 template <class T, class Metric>
-void scan_alone(const Metric metric, const T* const* rows, Index n_rows, Index cols,
-                 const T* query, T* scores) {
+void scan_alone(const Metric metric, const T* const* rows, Index n_rows, Index cols, const T* query,
+                T* scores) {
   for (Index r = 0; r < n_rows; ++r) {
     Batch<T> sums(0);
     Index j = 0;
@@ -96,11 +96,27 @@ void kth_scores(const T* scores, Index n_rows, Index k, T* kth) {
   lowest[k - 1].store_unaligned(kth);
 }
 
+// Neither loop branches on a score, since hits can be common and come at random.
 template <class T>
 Index list_scores(const T* scores, Index n_rows, const T* limits, ScanHit* hits) {
+  constexpr Index kRun = 64;
   const auto highest = load(limits);
   ScanHit* hit = hits;
-  for (Index r = 0; r < n_rows; ++r) hit = list_hits(load(scores + r * kLanes<T>), highest, r, 0, hit);
+  for (Index first = 0; first < n_rows; first += kRun) {
+    std::int32_t rows[kRun];
+    Index count = 0;
+    for (Index r = first; r < std::min(first + kRun, n_rows); ++r) {
+      rows[count] = static_cast<std::int32_t>(r);
+      count += !xsimd::all(load(scores + r * kLanes<T>) > highest);
+    }
+    for (const std::int32_t row : std::span(rows, count)) {
+      for (std::int32_t lane = 0; lane < kLanes<T>; ++lane) {
+        const T score = scores[row * kLanes<T> + lane];
+        *hit = {score, row, lane};
+        hit += !(score > limits[lane]);
+      }
+    }
+  }
   return hit - hits;
 }
 
@@ -108,7 +124,7 @@ enum class Order { exact, fused, lone };
 
 template <class T, Order kOrder>
 void scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_rows, Index cols,
-           const T* queries, T* scores) {
+          const T* queries, T* scores) {
   const auto scan_by = [&](const auto& metric) {
     if constexpr (kOrder == Order::lone)
       return scan_alone(metric, rows, n_rows, cols, queries, scores);

@@ -57,7 +57,10 @@ def test_metrics_are_scipys(backend, data, algorithm, metric, params):
 )
 def test_boolean_metrics_keep_ties_in_order(backend, metric, shape):
     X = np.random.default_rng(0).random(shape) < 0.6
-    assert_nearest(NearestNeighbors(metric=metric).fit(X).kneighbors(X), cdist(X, X, metric))
+    model, matrix = NearestNeighbors(metric=metric).fit(X), cdist(X, X, metric)
+    assert_nearest(model.kneighbors(X), matrix)
+    np.fill_diagonal(matrix, np.inf)
+    assert_nearest(model.kneighbors(), matrix)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

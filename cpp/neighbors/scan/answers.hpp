@@ -6,17 +6,12 @@
 
 #include "core/matrix.hpp"
 #include "neighbors/collectors.hpp"
+#include "neighbors/ragged.hpp"
 
 namespace nearplane::neighbors {
 
 class Answers {
  public:
-  // The neighbours of query i are entries offsets[i] to offsets[i + 1].
-  struct Matches {
-    std::vector<Index> offsets, indices;
-    std::vector<double> distances;
-  };
-
   Answers(Matrix<double> distances, Matrix<Index> indices)
       : distances_(distances), indices_(indices) {}
   explicit Answers(std::span<const double> radii) : radii_(radii), within_(radii.size()) {}
@@ -42,20 +37,11 @@ class Answers {
     }
   }
 
-  Matches take_matches() {
-    Matches matches{.offsets = {0}, .indices = {}, .distances = {}};
-    for (const auto& found : within_) {
-      matches.offsets.push_back(matches.offsets.back() + std::ssize(found));
-    }
-    matches.indices.reserve(matches.offsets.back());
-    matches.distances.reserve(matches.offsets.back());
-    for (auto& found : within_) {
-      for (const Neighbor& neighbor : std::vector(std::move(found))) {
-        matches.indices.push_back(neighbor.index);
-        matches.distances.push_back(neighbor.distance);
-      }
-    }
-    return matches;
+  // Ends a radius search.
+  void move_matches(Context& context, const MakeRagged& allocate) {
+    std::vector<Index> offsets{0};
+    for (const auto& found : within_) offsets.push_back(offsets.back() + std::ssize(found));
+    move_lists(context, within_, allocate(offsets));
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -13,6 +14,19 @@ namespace nearplane::neighbors {
 namespace {
 
 constexpr Index kMostChunkRows = 1024;
+
+// The metric's sum from the origin, in an order that the compiler can vectorise.
+template <class Metric, class T>
+double size_of(Metric metric, const T* values, Index cols) {
+  constexpr Index kChains = 8;
+  double sums[kChains] = {}, total = 0;
+  Index j = 0;
+  for (; j + kChains <= cols; j += kChains) {
+    for (Index i = 0; i < kChains; ++i) sums[i] = metric.add(sums[i], double{values[j + i]});
+  }
+  for (; j < cols; ++j) total = metric.add(total, double{values[j]});
+  return std::accumulate(sums, sums + kChains, total);
+}
 
 template <class T>
 class FloatSweep final : public Sweep {
@@ -48,8 +62,9 @@ class FloatSweep final : public Sweep {
   bool admit(const Query& query) override {
     if (!narrows_) return true;
     const double length = cosine_ ? 1 : rows_.visit([&]<class Q>(const Matrix<const Q>& matrix) {
-      const FromOrigin<Q> pair{matrix.row(query.row), cols_, 1};
-      return squares_ ? distance(Euclidean{}, pair) : distance(Manhattan{}, pair);
+      const Q* values = matrix.row(query.row);
+      return squares_ ? std::sqrt(size_of(Euclidean{}, values, cols_))
+                      : size_of(Manhattan{}, values, cols_);
     });
     shifts_[query.slot] = 2 * kEpsilon * length;
     return length < 1e18;
@@ -81,14 +96,16 @@ class FloatSweep final : public Sweep {
     list_rows(begin, n_rows);
     for (Index first = 0; first < std::ssize(queries_); first += lanes_) {
       const Index size = std::min(lanes_, std::ssize(queries_) - first);
-      kernel()(index_.metric, chunk_.data(), n_rows, cols_, &panels_[first * cols_], scores_.data());
+      kernel()(index_.metric, chunk_.data(), n_rows, cols_, &panels_[first * cols_],
+               scores_.data());
       seed(queries_.subspan(first, size), n_rows);
       for (Index lane = 0; lane < lanes_; ++lane) {
         // Rounding to T cannot take a limit below a score that was within it.
         limits_[lane] =
             lane < size ? static_cast<T>(queries_[first + lane]->shortlist.limit()) : -1;
       }
-      const Index n_hits = kernels_.list_scores(scores_.data(), n_rows, limits_.data(), hits_.data());
+      const Index n_hits =
+          kernels_.list_scores(scores_.data(), n_rows, limits_.data(), hits_.data());
       for (const ScanHit& hit : std::span(hits_.data(), n_hits)) {
         if (hit.lane >= size) continue;
         // The power of a difference that overflows can be NaN.

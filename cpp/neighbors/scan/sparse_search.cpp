@@ -210,8 +210,7 @@ void search_by(Context& context, const SparseIndex<T>& index, const Csr<double>&
   const Index lanes = simd::kernels<SparseScanKernels<T>>().lanes;
   context.parallel_blocks(queries.rows, lanes, [&](Index begin, Index end, int slot) {
     auto& search = searches[slot];
-    if (!search)
-      search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries);
+    if (!search) search = std::make_unique<BlockSearch<T, Metric>>(context, index, queries);
     search->run(begin, end, answers);
   });
 }

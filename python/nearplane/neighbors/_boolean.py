@@ -1,11 +1,17 @@
-"""Distances between rows of flags. Each is a function of how many flags two rows share."""
+"""Search by the boolean metrics, each of which is a function of how many flags two rows share."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearplane._types import Array, Doubles
+from nearplane._types import Array, Doubles, Features
+from nearplane.neighbors._matrix import MatrixIndex, fill_by_tiles
+
+# The temporary arrays for this many pairs stay in the second-level cache.
+_TILE_PAIRS = 1 << 14
 
 
 class _Counts(NamedTuple):
@@ -51,14 +57,59 @@ _FRACTIONS: dict[str, Callable[[_Counts], tuple[Doubles, Doubles | int]]] = {
 BOOLEAN_METRICS = tuple(_FRACTIONS)
 
 
-def boolean_distances(queries: Array, rows: Array, name: str) -> Doubles:
-    """The distances between two matrices of booleans. 0/0 counts as 0."""
-    n_columns = rows.shape[1]
-    # Counts are exact in float32 up to here, so the order of BLAS's sums does not matter.
-    dtype: type[np.floating] = np.float32 if n_columns <= 2**24 else np.float64
-    A, B = queries.astype(dtype), rows.astype(dtype)
-    in_query, in_row, in_both = (
-        count.astype(np.float64) for count in (A.sum(axis=1), B.sum(axis=1), A @ B.T)
-    )
-    above, below = _FRACTIONS[name](_Counts(in_query[:, None], in_row, in_both, n_columns))
-    return np.divide(above, np.maximum(below, 1), out=above)
+@dataclass(frozen=True)
+class BooleanIndex(MatrixIndex):
+    """Any value but zero is a set flag. A distance of 0/0 counts as 0."""
+
+    # 64 flags to a word, and a column of words for each row.
+    words: Array
+    n_columns: int
+    metric: str
+
+    @classmethod
+    def build(cls, X: Array, metric: str) -> Self:
+        return cls(_packed(X), X.shape[1], metric)
+
+    @property
+    def n_rows(self) -> int:
+        return self.words.shape[1]
+
+    @cached_property
+    def _in_row(self) -> Doubles:
+        return _count_flags(self.words)
+
+    def training_rows(self) -> Array:
+        packed = np.ascontiguousarray(self.words.T).view(np.uint8)
+        return np.unpackbits(packed, axis=1, count=self.n_columns).view(bool)
+
+    def _distances(self, queries: Features, threads: int) -> Array:
+        asked, fraction = _packed(queries), _FRACTIONS[self.metric]
+        in_query, in_row = _count_flags(asked), self._in_row
+
+        def between(some: slice, rows: slice) -> Doubles:
+            in_both = _count_shared(asked[:, some], self.words[:, rows])
+            above, below = fraction(
+                _Counts(in_query[some, None], in_row[rows], in_both, self.n_columns)
+            )
+            return np.divide(above, np.maximum(below, 1), out=above)
+
+        # Calls this short would only make threads wait for the GIL.
+        height = max(_TILE_PAIRS // self.n_rows, 1)
+        return fill_by_tiles(between, (len(queries), self.n_rows), (height, _TILE_PAIRS), 1)
+
+
+def _packed(X: Array) -> Array:
+    packed = np.zeros((len(X), -(-X.shape[1] // 64) * 8), np.uint8)
+    packed[:, : -(-X.shape[1] // 8)] = np.packbits(X != 0, axis=1)
+    return np.ascontiguousarray(packed.view(np.uint64).T)
+
+
+def _count_flags(words: Array) -> Doubles:
+    return np.bitwise_count(words).sum(axis=0, dtype=np.float64)
+
+
+def _count_shared(asked: Array, words: Array) -> Doubles:
+    counts = np.zeros((asked.shape[1], words.shape[1]), np.min_scalar_type(64 * len(words)))
+    for of_queries, of_rows in zip(asked, words, strict=True):
+        counts += np.bitwise_count(of_queries[:, None] & of_rows)
+    return counts.astype(np.float64)

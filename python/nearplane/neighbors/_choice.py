@@ -9,6 +9,7 @@ from nearplane._types import Features
 from nearplane.neighbors._approximate.builder import build_cell_index
 from nearplane.neighbors._approximate.costs import time_to_beat
 from nearplane.neighbors._approximate.settings import APPROXIMATE_METRICS, Approximation
+from nearplane.neighbors._boolean import BOOLEAN_METRICS, BooleanIndex
 from nearplane.neighbors._costs import faster_index, tree_faster_than
 from nearplane.neighbors._embedding import Embedding, embed
 from nearplane.neighbors._index import Index, Metric
@@ -48,8 +49,10 @@ def build_searcher(X: Features, metric: EffectiveMetric, options: IndexOptions) 
         )
     if metric.name == "precomputed":
         return Searcher(PrecomputedIndex.build(X), Embedding(), "any")
-    if fast_metric is None:
-        index: Index = PairwiseIndex.build(X, metric)
+    if metric.name in BOOLEAN_METRICS and not metric.params:
+        index: Index = BooleanIndex.build(X, metric.name)
+    elif fast_metric is None:
+        index = PairwiseIndex.build(X, metric)
     else:
         rows = embedding.rows(X)
         index = _cell_index(rows, fast_metric, options) or build_index(rows, fast_metric, options)

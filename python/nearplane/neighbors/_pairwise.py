@@ -1,10 +1,7 @@
-"""Search through the distance matrix, a few of its rows at a time: rare and given distances."""
+"""Distances that are given, or that a function of two rows computes."""
 
 import math
-from abc import abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,27 +10,21 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
 
 from nearplane._backend import get_backend
-from nearplane._threads import single_threaded_blas
 from nearplane._types import Array, Doubles, Features, Floats, Indices
 from nearplane._validation.sparse import canonical_csr
-from nearplane.neighbors._boolean import BOOLEAN_METRICS, boolean_distances
-from nearplane.neighbors._index import Index, Matches
+from nearplane.neighbors._boolean import BOOLEAN_METRICS
+from nearplane.neighbors._index import Matches
+from nearplane.neighbors._matrix import MatrixIndex, fill_by_tiles
 from nearplane.neighbors._metrics import EffectiveMetric
 
-# Distances held at once by each thread, unless a single query has more.
-_TILE_DISTANCES = 1 << 18
 # Pairs times features in one call to SciPy, which cannot be interrupted.
 _CALL_WORK = 1 << 22
 # What a pair costs apart from its features.
 _PAIR_WORK = 8
-# How much faster a matrix product counts flags than SciPy compares values.
-_FLAGS_FOR_ONE_FEATURE = 8
 
 
 @dataclass(frozen=True)
-class MatrixIndex(Index):
-    """A search that reads off rows of the distance matrix."""
-
+class _KeepsRows(MatrixIndex):
     X: Features
 
     @property
@@ -43,31 +34,9 @@ class MatrixIndex(Index):
     def training_rows(self) -> Features:
         return self.X
 
-    @abstractmethod
-    def _distances(self, queries: Features, threads: int) -> Array: ...
-
-    def _tiles(self, queries: Features, threads: int) -> list[slice]:
-        step = max(_TILE_DISTANCES * threads // self.n_rows, 1)
-        return [slice(begin, begin + step) for begin in range(0, queries.shape[0], step)]
-
-    def nearest(
-        self, queries: Features, distances: Doubles, indices: Indices, threads: int
-    ) -> None:
-        for tile in self._tiles(queries, threads):
-            matrix = self._distances(queries[tile], threads)
-            get_backend().scan.select_nearest(matrix, distances[tile], indices[tile], threads)
-
-    def within(self, queries: Features, radii: Doubles, threads: int) -> Matches:
-        return Matches.concatenate(
-            [
-                _at_most(self._distances(queries[tile], threads), radii[tile])
-                for tile in self._tiles(queries, threads)
-            ]
-        )
-
 
 @dataclass(frozen=True)
-class PrecomputedIndex(MatrixIndex):
+class PrecomputedIndex(_KeepsRows):
     """The queries are distances already. In a sparse matrix, only stored entries are neighbours."""
 
     @classmethod
@@ -106,7 +75,7 @@ class PrecomputedIndex(MatrixIndex):
 
 
 @dataclass(frozen=True)
-class PairwiseIndex(MatrixIndex):
+class PairwiseIndex(_KeepsRows):
     """One of SciPy's metrics, nan_euclidean, a function of two rows or a DistanceMetric."""
 
     metric: Any
@@ -129,39 +98,22 @@ class PairwiseIndex(MatrixIndex):
     def _distances(self, queries: Features, threads: int) -> Array:
         n_queries, n_features = queries.shape
         X = canonical_csr(self.X) if issparse(self.X) else self.X
-        if self.metric in BOOLEAN_METRICS and not self.params:
-            n_features //= _FLAGS_FOR_ONE_FEATURE
-            queries = queries != 0
         n_pairs = max(_CALL_WORK // (n_features + _PAIR_WORK), 1)
         # Each call converts its queries and its rows, so it should have many of both.
         height = min(n_queries, math.isqrt(n_pairs))
-        width = n_pairs // max(height, min(16, n_pairs))
-        if height == n_queries and width >= self.n_rows:
-            return np.ascontiguousarray(self._between(queries, X), dtype=np.float64)
-        matrix = np.empty((n_queries, self.n_rows))
-
-        def fill(corner: tuple[int, int]) -> None:
-            asked, rows = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
-            matrix[asked, rows] = self._between(queries[asked], X[rows])
-
-        corners = product(range(0, n_queries, height), range(0, self.n_rows, width))
-        # Python functions would only take turns, and need not be safe in threads.
-        if threads == 1 or not isinstance(self.metric, str):
-            for corner in corners:
-                fill(corner)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, corners))
-        return matrix
+        return fill_by_tiles(
+            lambda some, rows: self._between(queries[some], X[rows]),
+            (n_queries, self.n_rows),
+            (height, max(n_pairs // max(height, 8), 1)),
+            # Python functions would only take turns, and need not be safe in threads.
+            threads if isinstance(self.metric, str) else 1,
+        )
 
     def _between(self, queries: Features, rows: Features) -> Array:
         if self.metric == "nan_euclidean":
             return _nan_euclidean(queries, rows, **self.params)
         if self.metric in BOOLEAN_METRICS:
-            queries, rows = (A.astype(bool, copy=False) for A in (queries, rows))
-            if not self.params:
-                with single_threaded_blas():
-                    return boolean_distances(queries, rows, self.metric)
+            queries, rows = queries != 0, rows != 0
         if self.metric in (*BOOLEAN_METRICS, "braycurtis"):
             matrix = cdist(queries, rows, self.metric, **self.params)
             # These give 0/0 between two rows of zeros, which are equal.
@@ -189,12 +141,6 @@ def _nan_euclidean(
         *(np.ascontiguousarray(A, dtype=np.float64) for A in (queries, rows))
     )
     return squares if squared else np.sqrt(squares, out=squares)
-
-
-def _at_most(matrix: Array, limits: Array) -> Matches:
-    found = np.flatnonzero(matrix <= limits[:, None])
-    offsets = found.searchsorted(np.arange(len(matrix) + 1) * matrix.shape[1])
-    return Matches(offsets, found % matrix.shape[1], matrix.ravel()[found].astype(np.float64))
 
 
 def _stored_entries(graph: Features) -> Matches:
