@@ -115,7 +115,7 @@ MODELS = [
     Model(
         "svm", "LinearSVC", "classes", ("fit", "predict", "decision_function"), peers=("sklearn",)
     ),
-    linear("LogisticRegression", "classes", ("fit", "predict", "predict_proba")),
+    linear("LogisticRegression", "classes", ("fit", "predict", "predict_proba", "score")),
     linear(
         "Perceptron",
         "classes",
@@ -126,7 +126,7 @@ MODELS = [
         slow_in_numpy=(MILLION, "sms_spam", "10000 x 25 40 classes"),
     ),
     linear("LinearRegression", "numbers", ("fit", "predict")),
-    linear("Ridge", "numbers", ("fit", "predict")),
+    linear("Ridge", "numbers", ("fit", "predict", "score")),
     linear(
         "LeastSquaresClassifier",
         "classes",

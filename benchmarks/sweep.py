@@ -120,6 +120,8 @@ class Job:
         call, X = getattr(estimator, method), self.data.X_test
         if "radius" in method:
             return call(X, self.radius)
+        if method == "score":
+            return call(X, self.data.y_test)
         if method == "kneighbors_graph":
             return call(X, mode="distance")
         return call(X, 5) if method == "query" else call(X)
@@ -184,11 +186,12 @@ def check(method: str, job: Job, answer: Any) -> None:
         return
     if method.endswith("fit"):
         answer = answer.predict(job.data.X_test)
-    elif method != "predict":
+    elif method not in ("predict", "score"):
         answer = np.unique(job.data.y_train)[baselines.best_columns(answer)]
     score = r2_score if job.model.task == "numbers" else lambda y, guess: np.mean(y == guess)
     theirs = score(job.data.y_test, job.reference("predict"))
-    assert score(job.data.y_test, answer) >= theirs - job.model.slack, "a worse test score"
+    reached = answer if method == "score" else score(job.data.y_test, answer)
+    assert reached >= theirs - job.model.slack, "a worse test score"
 
 
 def cases(

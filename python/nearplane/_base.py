@@ -1,18 +1,24 @@
 """What all estimators share."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, cast
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
+lazy from sklearn.metrics import accuracy_score, r2_score
 
+from nearplane._metrics import r_squared
 from nearplane._state import Persistent
+from nearplane._types import DataLike
 from nearplane._validation.parameters import Rule
 
 
 class Estimator(Persistent, BaseEstimator):
-    """Base class. List scikit-learn's mixins before it, and mark `fit` with `@fit_method`."""
+    """Base class. List any mixins before it, and mark `fit` with `@fit_method`."""
 
     # The values allowed for each constructor parameter.
     _rules: ClassVar[Mapping[str, Rule]] = {}
@@ -25,6 +31,36 @@ class Estimator(Persistent, BaseEstimator):
         # The first test spares a one-row prediction the cost of the second.
         if "n_features_in_" not in vars(self):
             check_is_fitted(self)
+
+
+class Classifier(ClassifierMixin):
+    """scikit-learn's checks take many times as long as a prediction, so plain cases skip them."""
+
+    def score(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> float:
+        """Return the share of the rows whose class is predicted correctly."""
+        predicted, truth = self.predict(X), np.asarray(y)
+        if sample_weight is None and predicted.ndim == 1 and truth.shape == predicted.shape:
+            with suppress(TypeError):  # A missing label may refuse to be compared.
+                missed = truth[predicted != truth].tolist()
+                if set(missed) <= set(self.classes_.tolist()):
+                    return (len(truth) - len(missed)) / len(truth)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+class Regressor(RegressorMixin):
+    """As for `Classifier`."""
+
+    def score(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> float:
+        """Return R^2: one minus the squared error over the variance, averaged over outputs."""
+        predicted, truth = self.predict(X), np.asarray(y)
+        is_plain = truth.shape == predicted.shape and truth.dtype.kind in "fiu" and len(truth) > 1
+        if sample_weight is None and is_plain:
+            truth = truth.astype(np.float64, copy=False).reshape(1, len(truth), -1)
+            with np.errstate(all="ignore"):
+                score = r_squared(truth[0], truth, predicted.reshape(truth.shape), None).item()
+            if math.isfinite(score):
+                return score
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
 
 def fit_method[Method: Callable[..., Any]](method: Method) -> Method:

@@ -12,7 +12,7 @@ LAYERS = [
     {"_version", "_types", "_extras"},
     {"_threads", "_state"},
     {"_backend"},
-    {"_validation", "_config"},
+    {"_validation", "_config", "_metrics"},
     {"_base", "_files", "_progress"},
     {"_tuning"},
     {"linear_model", "neighbors"},

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from nearplane._tuning.metrics import Metric, area_under_roc, vectorised_metrics
+from nearplane._metrics import Metric, area_under_roc, vectorised_metrics
 from nearplane._tuning.search import Predictions, Search
 from nearplane._tuning.stand_in import FoldData, StandIn
 from nearplane._types import Array, DataLike, Doubles

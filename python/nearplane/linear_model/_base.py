@@ -5,32 +5,43 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Rows, as_rows
-from nearplane._base import Estimator
+from nearplane._base import Classifier, Estimator, Regressor
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Doubles, Features, Floats, Indices
 from nearplane._validation import map_blocks, require_finite
 from nearplane._validation.sparse import is_well_formed
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_MOST_SCIPY_PRODUCTS = 1 << 24
 
 _Pass = Callable[[Rows, Doubles, Doubles, int], tuple[Array, bool]]
 
 
 def linear_scores(estimator: Estimator, X: DataLike, coef: Any, intercept: Any) -> Doubles:
     """Validate `X` for `estimator` and return `X @ coef.T + intercept`, always as a matrix."""
-    return _apply(get_backend().linear.scores, estimator, X, coef, intercept)
+    return _apply(get_backend().linear.scores, np.asarray, estimator, X, coef, intercept)
 
 
 def best_classes(estimator: Estimator, X: DataLike, coef: Any, intercept: Any) -> Indices:
     """The first highest of each row of `linear_scores`, or whether its only score is positive."""
-    return _apply(get_backend().linear.best_classes, estimator, X, coef, intercept)
+    return _apply(get_backend().linear.best_classes, _best_columns, estimator, X, coef, intercept)
 
 
-def _apply(run: _Pass, estimator: Estimator, X: DataLike, coef: Any, intercept: Any) -> Array:
+def _best_columns(scores: Doubles) -> Indices:
+    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.int64)
+
+
+def _apply(
+    run: _Pass,
+    from_scores: Callable[[Doubles], Array],
+    estimator: Estimator,
+    X: DataLike,
+    coef: Any,
+    intercept: Any,
+) -> Array:
     if type(coef) is not np.ndarray and sparse.issparse(coef):
         coef = coef.toarray()
     coef = np.array(coef, _FLOAT64, copy=None, order="C", ndmin=2)
@@ -39,10 +50,14 @@ def _apply(run: _Pass, estimator: Estimator, X: DataLike, coef: Any, intercept: 
         intercept = np.full(len(coef), intercept)
     state = estimator.__dict__
     threads = thread_count(state.get("n_jobs"))
-    if (rows := _as_they_are(X, state)) is not None:
-        result, finite = run(rows, coef, intercept, threads)
-        if finite:
-            return result
+    if _has_plain_columns(X, state):
+        if (rows := _as_they_are(X)) is not None:
+            result, finite = run(rows, coef, intercept, threads)
+            if finite:
+                return result
+        # Converting other sparse matrices takes several times as long as SciPy's product.
+        elif _suits_scipy(X, coef) and np.isfinite(scores := X @ coef.T + intercept).all():
+            return from_scores(scores)
 
     def compute(block: Features) -> Array:
         result, finite = run(as_rows(block), coef, intercept, threads)
@@ -53,21 +68,37 @@ def _apply(run: _Pass, estimator: Estimator, X: DataLike, coef: Any, intercept: 
     return map_blocks(estimator, X, compute, row_bytes=8 * len(coef), finite=False, any_layout=True)
 
 
-def _as_they_are(X: Any, state: dict[str, Any]) -> Rows | None:
-    """Return rows that need no conversion, and so no blocks. Sparse ones need not be sorted."""
-    dense = type(X) is np.ndarray
-    if not (
-        (dense or type(X) in (sparse.csr_array, sparse.csr_matrix))
-        and (X.dtype is _FLOAT64 or X.dtype is _FLOAT32)
+def _has_plain_columns(X: Any, state: dict[str, Any]) -> bool:
+    return (
+        (type(X) is np.ndarray or sparse.issparse(X))
         and X.shape[1:] == (state.get("n_features_in_"),)
-        and X.shape[0]
+        and X.shape[0] > 0
         and "feature_names_in_" not in state
-    ):
+    )
+
+
+def _as_they_are(X: Any) -> Rows | None:
+    """Return rows that need no conversion, and so no blocks. Sparse ones need not be sorted."""
+    if not (X.dtype is _FLOAT64 or X.dtype is _FLOAT32):
         return None
-    if dense:
+    if type(X) is np.ndarray:
         return X if X.flags.aligned else None
-    usable = X.indices.dtype == np.int32 and X.data.flags.aligned and is_well_formed(X)
-    return as_rows(X) if usable else None
+    usable = X.format == "csr" and X.indices.dtype == np.int32 and X.data.flags.aligned
+    return as_rows(X) if usable and is_well_formed(X) else None
+
+
+def _suits_scipy(X: Any, coef: Doubles) -> bool:
+    """Its product does not see Ctrl-C, so it must be short, or shorter than a conversion."""
+    if not sparse.issparse(X) or X.format not in ("csr", "csc", "coo"):
+        return False
+    is_short = (len(X.data) + X.shape[0]) * len(coef) <= _MOST_SCIPY_PRODUCTS
+    return (
+        (is_short or (X.format != "csr" and len(coef) <= 8))
+        and X.dtype.kind in "fiu"
+        and X.dtype.itemsize <= 8
+        and coef.shape[1] == X.shape[1]
+        and is_well_formed(X)
+    )
 
 
 def _scores_like_input(model: Any, X: DataLike) -> Floats:
@@ -99,7 +130,7 @@ class LinearModel(Estimator):
         return tags
 
 
-class LinearRegressor(RegressorMixin, LinearModel):
+class LinearRegressor(Regressor, LinearModel):
     """`coef_` has the shape (n_features,) or (n_targets, n_features)."""
 
     def predict(self, X: DataLike) -> Floats:
@@ -117,7 +148,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return scores.ravel() if self.coef_.ndim == 1 else scores
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(Classifier, LinearModel):
     """`coef_` has one row for two classes, and otherwise a row for each class."""
 
     classes_: Array

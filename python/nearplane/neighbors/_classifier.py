@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nearplane._backend import get_backend
-from nearplane._base import fit_method
+from nearplane._base import Classifier, fit_method
 from nearplane._types import Array, Codes, DataLike, Doubles
 from nearplane._validation import check_sample_weight, class_weights, encode_labels, target_array
 from nearplane._validation.parameters import CLASS_WEIGHT, Rule
 from nearplane.neighbors._voting import Neighborhood, VotingNeighbors, own_weights
 
 
-class KNeighborsClassifier(ClassifierMixin, VotingNeighbors):
+class KNeighborsClassifier(Classifier, VotingNeighbors):
     """Predicts the class with the most votes among the k nearest training rows.
 
     Of rows at the same distance the earlier comes first, and a tied vote goes to the first of

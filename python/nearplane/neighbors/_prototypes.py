@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
-from nearplane._base import Estimator, fit_method
+from nearplane._base import Classifier, Estimator, Regressor, fit_method
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Doubles, Floats, Indices
 from nearplane._validation import (
@@ -101,7 +101,7 @@ class NearestPrototype(Estimator):
         return map_blocks(self, X, compute, row_bytes=16)
 
 
-class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
+class NearestPrototypeClassifier(Classifier, NearestPrototype):
     """Predicts the class of the nearest mean of a group of training rows.
 
     Each class is grouped by itself, so every class keeps at least one prototype. Rare classes
@@ -210,7 +210,7 @@ class NearestPrototypeClassifier(ClassifierMixin, NearestPrototype):
         return nearest_in(self._index, X, k, thread_count(self.n_jobs))
 
 
-class NearestPrototypeRegressor(RegressorMixin, MultiOutputMixin, NearestPrototype):
+class NearestPrototypeRegressor(Regressor, MultiOutputMixin, NearestPrototype):
     """Predicts the mean target of the group of training rows whose mean is nearest.
 
     Parameters

@@ -2,16 +2,14 @@
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from nearplane._backend import get_backend
-from nearplane._base import fit_method
+from nearplane._base import Regressor, fit_method
 from nearplane._types import Array, DataLike, Doubles
 from nearplane._validation import check_sample_weight, check_targets
 from nearplane.neighbors._voting import Neighborhood, VotingNeighbors, own_weights
 
 
-class KNeighborsRegressor(RegressorMixin, VotingNeighbors):
+class KNeighborsRegressor(Regressor, VotingNeighbors):
     """Predicts the mean target of the k nearest training rows.
 
     Of rows at the same distance the earlier comes first, so the result never depends on the

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from nearplane._backend import get_backend
-from nearplane._base import fit_method
+from nearplane._base import Classifier, fit_method
 from nearplane._threads import thread_count
 from nearplane._types import Array, Codes, DataLike, Doubles, Features, Indices
 from nearplane._validation import check_sample_weight, class_weights, encode_labels
@@ -30,7 +29,7 @@ def _offers_probabilities(model: SVC) -> bool:
     return True
 
 
-class SVC(ClassifierMixin, KernelMachine):
+class SVC(Classifier, KernelMachine):
     """Support vector classifier, with one machine for each pair of classes.
 
     Each minimises ``|w|^2 / 2 + C * sum(slack)`` in the kernel's feature space.

@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from nearplane._base import fit_method
+from nearplane._base import Regressor, fit_method
 from nearplane._types import DataLike, Doubles
 from nearplane._validation import check_sample_weight, check_targets
 from nearplane._validation.parameters import Rule, real
@@ -16,7 +15,7 @@ from nearplane.svm._problems import regression_task
 from nearplane.svm._solver import solve
 
 
-class SVR(RegressorMixin, KernelMachine):
+class SVR(Regressor, KernelMachine):
     """Support vector regressor.
 
     It minimises ``|w|^2 / 2 + C * sum(max(0, |y - f(x)| - epsilon))`` in the kernel's feature

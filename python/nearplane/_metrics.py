@@ -27,7 +27,7 @@ def vectorised_metrics(targets: Array, classes: Array | None) -> dict[str, Metri
             metrics["f1"] = partial(_f1, labels.index(1))
         return metrics
     return {
-        "r2": partial(_r2, targets),
+        "r2": partial(r_squared, targets),
         "neg_mean_squared_error": _negative_squared_error,
         "neg_root_mean_squared_error": _negative_root_squared_error,
         "neg_mean_absolute_error": _negative_absolute_error,
@@ -112,7 +112,9 @@ def _negative_absolute_error(truth: Array, predicted: Array, weights: Doubles | 
     return -_row_mean(np.abs(predicted - truth), weights).mean(axis=-1)
 
 
-def _r2(all_targets: Array, truth: Array, predicted: Array, weights: Doubles | None) -> Doubles:
+def r_squared(
+    all_targets: Array, truth: Array, predicted: Array, weights: Doubles | None
+) -> Doubles:
     error = _squared_error(truth, predicted, weights)
     if truth.shape[1] == 1:
         # One row has no variance. With that of all rows, the mean over the folds of
