@@ -40,7 +40,7 @@ _NARROW, _NARROW_UNPENALISED, _MAX_SPARSE_FEATURES = 300, 1000, 4000
 # The Gram pass takes time quadratic in the number of values in a row.
 _MAX_SPARSE_ROW = 200
 # Past this, ten factorisations of the rows' products can cost much more than iterating.
-_MAX_DUAL_ROWS = 500
+_MAX_DUAL_ROWS = 2000
 
 
 class Options(NamedTuple):
@@ -114,7 +114,7 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
 
 def _non_negative_wide(problem: Problem, options: Options) -> Solution | None:
     """For `Ridge` on a few dense rows."""
-    most_rows = min(_MAX_DUAL_ROWS, problem.X.shape[1] / 3)
+    most_rows = min(_MAX_DUAL_ROWS, problem.X.shape[1] / 2)
     if not isinstance(problem.X, np.ndarray) or not 1 < problem.n_rows <= most_rows:
         return None
     state = summarise(problem) if problem.centred else summarise_by_qr(problem)
