@@ -61,10 +61,10 @@ def solve(
             alike = point is not None
         elif is_squat(loss.design, penalty):
             point = _start_in_row_space(loss, objective, starts[0], options)
-            if point and _gap_bound(point, penalty) <= options.precision * point.value:
-                options.watch(point.coef)
-                return Result(point.coef, 1, True, point.value)
     point = point or best_start(objective, starts)
+    if options.takes_short_cuts and _gap_bound(point, penalty) < options.precision * point.value:
+        options.watch(point.coef)
+        return Result(point.coef, 1, True, point.value)
     sampler = RowSampler(leverage, alike=alike)
     steps = _choose_steps(loss, sampler, penalty, starts[0].shape[1], options.crowded)
     if penalty.absent and not isinstance(steps, SampledSteps):
@@ -80,7 +80,9 @@ def solve_logistic(
     """As `solve`, after dual coordinate ascent where that suits: L2 on wide, sparse rows."""
     design, n_scores = loss.design, starts[0].shape[1]
     wide = not (design.dense or forms_hessian(design, penalty, 1))
-    if wide and penalty.l2 and not penalty.l1 and len(starts) == 1 and options.takes_short_cuts:
+    suits = wide and penalty.l2 and not penalty.l1 and options.takes_short_cuts
+    # Ascent cannot use a warm start, but is quicker than Newton's method from all but a close one.
+    if suits and not any(_is_close(loss, penalty, start) for start in starts[1:]):
         assert isinstance(design.rows, Csr)
         costs = (np.ones(design.n_rows) if loss.weights is None else loss.weights) / penalty.l2
         scales = design.dual_scales(penalty.fit_intercept)
@@ -95,6 +97,11 @@ def solve_logistic(
                 return Result(coef, min(epochs, options.max_iter), True, np.nan)
             starts = [*starts, coef]
     return solve(loss, leverage, penalty, starts, options)
+
+
+def _is_close(loss: RowLoss, penalty: Penalty, start: Doubles) -> bool:
+    point = Objective(loss.evaluate, penalty).at(start)
+    return _gap_bound(point, penalty) < point.value / 20
 
 
 def stalls_dual(
@@ -172,6 +179,8 @@ def _start_in_row_space(
 
 def _gap_bound(point: Point, penalty: Penalty) -> float:
     """Return the most that the weights can gain under L2, plus the slopes along the intercepts."""
+    if penalty.l1 or not penalty.l2:
+        return np.inf
     slopes = point.gradient[:-1]
     return float(np.vdot(slopes, slopes) / (2 * penalty.l2) + np.abs(point.gradient[-1]).sum())
 
