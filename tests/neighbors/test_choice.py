@@ -14,6 +14,7 @@ PROBLEMS = {
     "few columns": ("kd_tree", lambda normal: normal(size=(5000, 3))),
     "many columns": ("brute", lambda normal: normal(size=(5000, 40))),
     "a plane": ("kd_tree", lambda normal: normal(size=(40_000, 2)) @ normal(size=(2, 20))),
+    "many rows": ("brute", lambda normal: normal(size=(40_000, 16))),
     "unlike scales": ("kd_tree", lambda normal: normal(size=(20_000, 12)) * 9.0 ** np.arange(12)),
 }
 

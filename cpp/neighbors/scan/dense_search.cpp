@@ -57,11 +57,13 @@ void plan_routes(const DenseIndex& index, const DenseRows& queries, Index k,
   constexpr Index kMostSingleCols = 1 << 16;
   // Fewer would not repay the conversion of the rows.
   constexpr Index kFewestNarrowedQueries = 16;
+  // What a filter costs each query, whatever k is, in rows of an exact sweep.
+  constexpr Index kRowsForFilter = 32;
   const auto is = [&]<class Metric>(Metric) {
     return std::holds_alternative<Metric>(index.metric);
   };
   const bool is_minkowski = is(Minkowski(2));
-  const bool takes_many = sweep_advantage(index) * k > index.list.size();
+  const bool takes_many = sweep_advantage(index) * k + kRowsForFilter > index.list.size();
   const bool both_single = index.rows.as<float>() && queries.as<float>();
   const bool may_narrow = queries.rows >= kFewestNarrowedQueries && !is(Hamming{});
   // High powers would often leave the range of float32.

@@ -28,6 +28,7 @@ _CHEAP_TO_TRY = 12
 _FEW_ROWS = 512
 _CACHE_BYTES = 32 << 20
 _SCAN_PROBES = 24
+_LEAST_TRIAL_ROWS = 2048
 # Up to about this many neighbours, a tree keeps them in order with vector instructions.
 _SHORT_LIST = 128
 
@@ -60,14 +61,18 @@ def faster_index(
         return build_scan(X, metric, threads)
     costs = _Costs(X, metric, min(k, len(X)), _prices())
     best_scan = min(map(costs.scan, costs.least_scan_work()))
+    scan, in_scan = None, math.inf
+    if (least_in_tree := _least_tree_time(costs, best_scan, leaf_size, threads)) > best_scan:
+        scan = build_scan(X, metric, threads)
+        if least_in_tree == math.inf or least_in_tree > (in_scan := _scan_time(costs, scan)):
+            return scan
     tree, in_tree = _priced_tree(costs, best_scan, leaf_size, threads)
-    if tree and in_tree < best_scan:
+    if in_tree < best_scan:
         return tree
-    scan = build_scan(X, metric, threads)
-    # Columns of unlike scales, outliers and far clusters can make a scan many times as slow.
-    if tree and in_tree < costs.scan(scan.work(_sample(X, _SCAN_PROBES), costs.k_probed)):
-        return tree
-    return scan
+    if scan is None:
+        scan = build_scan(X, metric, threads)
+        in_scan = _scan_time(costs, scan)
+    return tree if in_tree < in_scan else scan
 
 
 def tree_faster_than(
@@ -75,20 +80,39 @@ def tree_faster_than(
 ) -> TreeIndex | None:
     """A tree over `X`, if a query would take it less than `nanoseconds` with AVX-512."""
     costs = _Costs(X, metric, k, _PRICES["avx512"])
+    if _least_tree_time(costs, nanoseconds, leaf_size, threads) > nanoseconds:
+        return None
     tree, time = _priced_tree(costs, nanoseconds, leaf_size, threads)
     return tree if time < nanoseconds else None
 
 
+def _scan_time(costs: _Costs, scan: ScanIndex) -> float:
+    """Columns of unlike scales, outliers and far clusters can make a scan many times as slow."""
+    return costs.scan(scan.work(_sample(costs.X, _SCAN_PROBES), costs.k_probed))
+
+
+def _least_tree_time(costs: _Costs, rival: float, leaf_size: int, threads: int) -> float:
+    """What samples tell of a tree's time for a query, where it could be over `rival`."""
+    X, metric = costs.X, costs.metric
+    if costs.tree(len(X)) <= rival or X.shape[1] <= _CHEAP_TO_TRY:
+        return 0
+    if _cannot_prune(X, metric):
+        return math.inf
+    if len(X) < 16 * max(_LEAST_TRIAL_ROWS, costs.k_probed):
+        return 0
+    # Among fewer rows a search measures fewer.
+    rows = _sample(X, len(X) // 16)
+    trial = TreeIndex.build(rows, metric, leaf_size, threads)
+    return costs.tree(trial.cost(rows[:16], costs.k_probed))
+
+
 def _priced_tree(
     costs: _Costs, rival: float, leaf_size: int, threads: int
-) -> tuple[TreeIndex | None, float]:
-    """A tree and its time for a query, unless a sample shows that it could not beat `rival`."""
-    X, metric = costs.X, costs.metric
-    if costs.tree(len(X)) > rival and X.shape[1] > _CHEAP_TO_TRY and _cannot_prune(X, metric):
-        return None, math.inf
-    tree = TreeIndex.build(X, metric, leaf_size, threads)
+) -> tuple[TreeIndex, float]:
+    """A tree and its time for a query, which is more exact if it is near `rival`."""
+    tree = TreeIndex.build(costs.X, costs.metric, leaf_size, threads)
     for n_probes in (8, 64):
-        time = costs.tree(tree.cost(_sample(X, n_probes), costs.k_probed))
+        time = costs.tree(tree.cost(_sample(costs.X, n_probes), costs.k_probed))
         if not 0.25 < time / rival < 3:
             break
     return tree, time
