@@ -6,6 +6,7 @@
 
 #include "linear/dense_view.hpp"
 #include "simd/target.hpp"
+#include "simd/transpose.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 
@@ -50,27 +51,6 @@ class Lookahead {
   const char* run_ = nullptr;
   Index offset_ = 0, runs_ = 0, run_bytes_ = 0, stride_bytes_ = 0;
 };
-
-[[gnu::always_inline]] inline void transpose(Doubles (&square)[kDoubles]) {
-#if defined(__AVX512F__)
-  // xsimd has only a scalar version at this width.
-  __m512d pairs[8], quads[8];
-  for (int i = 0; i < 8; i += 2) {
-    pairs[i] = _mm512_unpacklo_pd(square[i], square[i + 1]);
-    pairs[i + 1] = _mm512_unpackhi_pd(square[i], square[i + 1]);
-  }
-  for (const int i : {0, 1, 4, 5}) {
-    quads[i] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 2], 0x88);
-    quads[i + 2] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 2], 0xdd);
-  }
-  for (int i = 0; i < 4; ++i) {
-    square[i] = _mm512_shuffle_f64x2(quads[i], quads[i + 4], 0x88);
-    square[i + 4] = _mm512_shuffle_f64x2(quads[i], quads[i + 4], 0xdd);
-  }
-#else
-  xsimd::transpose(square, square + kDoubles);
-#endif
-}
 
 template <class T, class Visit>
 [[gnu::always_inline]] inline void read_by_rows(const T* data, const DenseView X, Visit& visit) {

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "simd/target.hpp"
+#include "simd/transpose.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 namespace {
@@ -144,25 +145,6 @@ void scan(const neighbors::AnyMetric& any_metric, const T* const* rows, Index n_
         }
       },
       any_metric);
-}
-
-[[gnu::always_inline]] inline void transpose(Doubles (&square)[kDoubleLanes]) {
-#if defined(__AVX512F__)
-  // xsimd's goes through memory. Three perfect shuffles do it in registers.
-  const __m512i low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
-  const __m512i high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
-#pragma GCC unroll 3
-  for (int round = 0; round < 3; ++round) {
-    Doubles shuffled[8];
-    for (int i = 0; i < 4; ++i) {
-      shuffled[2 * i] = _mm512_permutex2var_pd(square[i], low, square[i + 4]);
-      shuffled[2 * i + 1] = _mm512_permutex2var_pd(square[i], high, square[i + 4]);
-    }
-    for (int i = 0; i < 8; ++i) square[i] = shuffled[i];
-  }
-#else
-  xsimd::transpose(square, square + kDoubleLanes);
-#endif
 }
 
 // Terms are formed along each row, then transposed so that a lane adds one row's in column order.

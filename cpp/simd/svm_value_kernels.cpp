@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "simd/target.hpp"
+#include "simd/transpose.hpp"
 
 namespace nearplane::NEARPLANE_ISA {
 namespace {
@@ -24,55 +25,30 @@ template <bool kDistance, class T>
   return xsimd::fma(x, z, sum);
 }
 
-template <class T>
-struct Interleave {
-  template <int kHalf>
-  struct Lanes {
-    static constexpr unsigned get(unsigned lane, unsigned size) {
-      return kHalf * size / 2 + lane / 2 + lane % 2 * size;
-    }
-  };
-  template <int kHalf>
-  [[gnu::always_inline]] static Batch<T> half(Batch<T> a, Batch<T> b) {
-    using Lane = xsimd::as_unsigned_integer_t<T>;
-    return xsimd::shuffle(a, b, xsimd::make_batch_constant<Lane, Lanes<kHalf>, Arch>());
-  }
-};
-
-// log2(lanes) perfect shuffles transpose a square of vectors.
-template <class T>
-[[gnu::always_inline]] inline void transpose(std::array<Batch<T>, kLanes<T>>& square) {
-#pragma GCC unroll 4
-  for (Index round = 1; round < kLanes<T>; round *= 2) {
-    const auto before = square;
-#pragma GCC unroll 8
-    for (Index i = 0; i < kLanes<T> / 2; ++i) {
-      square[2 * i] = Interleave<T>::template half<0>(before[i], before[i + kLanes<T> / 2]);
-      square[2 * i + 1] = Interleave<T>::template half<1>(before[i], before[i + kLanes<T> / 2]);
-    }
-  }
-}
-
 // The last panel is filled up with copies of the last point.
 template <class T>
-void pack(Matrix<const T> points, std::span<const Index> chosen, T* panels) {
+[[gnu::flatten]] void pack(Matrix<const T> points, std::span<const Index> chosen, T* panels) {
   const Index count = std::ssize(chosen), d = points.cols;
   for (Index first = 0; first < round_up(count, kPanel<T>); first += kLanes<T>) {
     const T* rows[kLanes<T>];
     for (Index i = 0; i < kLanes<T>; ++i)
       rows[i] = points.row(chosen[std::min(first + i, count - 1)]);
     T* out = panels + first / kPanel<T> * kPanel<T> * d + first % kPanel<T>;
-    for (Index f = 0; f < d; f += kLanes<T>) {
-      const Index features = std::min(kLanes<T>, d - f);
-      std::array<Batch<T>, kLanes<T>> square;
+    const auto pack_square = [&](Index f, Index features, const auto& read) {
+      Batch<T> square[kLanes<T>];
 #pragma GCC unroll 16
-      for (Index i = 0; i < kLanes<T>; ++i) square[i] = load_first(rows[i] + f, features);
-      transpose<T>(square);
+      for (Index i = 0; i < kLanes<T>; ++i) square[i] = read(rows[i] + f);
+      transpose(square);
 #pragma GCC unroll 16
       for (Index i = 0; i < kLanes<T>; ++i) {
         if (i < features) square[i].store_unaligned(out + (f + i) * kPanel<T>);
       }
+    };
+    Index f = 0;
+    for (; f + kLanes<T> <= d; f += kLanes<T>) {
+      pack_square(f, kLanes<T>, [](const T* from) { return load(from); });
     }
+    if (f < d) pack_square(f, d - f, [&](const T* from) { return load_first(from, d - f); });
   }
 }
 
