@@ -29,6 +29,12 @@ Vector load_masked(unsigned mask, const T* from) {
   return from_lanes<Vector>([&](int i) { return mask >> i & 1 ? from[i] : T{0}; });
 }
 
+inline void store_bytes(void* to, std::uint64_t mask, __m512i x) {
+  for (int i = 0; i < 64; ++i) {
+    if (mask >> i & 1) static_cast<char*>(to)[i] = __v64qi(x)[i];
+  }
+}
+
 // SIMDe's flushes subnormals, and overflows when the power of two alone does.
 template <class Vector>
 Vector scale(Vector x, Vector exponents) {
@@ -77,6 +83,7 @@ inline bool has_extension() {
 #define _mm512_cvtsd_f64(x) (__m512d(x)[0])
 #define _mm512_cvtss_f32(x) (__m512(x)[0])
 #define _mm512_cvttpd_epi64 emulated::truncate
+#define _mm512_mask_storeu_epi8 emulated::store_bytes
 #define _mm512_maskz_loadu_pd emulated::load_masked<__m512d>
 #define _mm512_maskz_loadu_ps emulated::load_masked<__m512>
 #define _mm512_permute_pd emulated::permute_pairs
