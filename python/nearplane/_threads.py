@@ -9,8 +9,13 @@ from typing import Any, NamedTuple
 
 import threadpoolctl
 lazy import joblib
+lazy import numpy as np
+lazy from scipy.linalg import lapack
 
 from nearplane._version import __version__
+
+# A little more than the OpenBLAS in NumPy's or SciPy's wheel maps for its own use.
+_BLAS_SCRATCH_BYTES = 34 << 20
 
 _limit: int | None = None
 
@@ -79,9 +84,20 @@ def _blas_setting(library: Any) -> _BlasSetting:
 
 
 @cache
-def _blas_settings(per_thread: bool) -> list[_BlasSetting]:
-    import scipy.linalg  # noqa: F401 - SciPy's BLAS must be loaded before it can be found.
+def _start_blas() -> None:
+    """Load NumPy's and SciPy's BLAS, and have each take its scratch memory.
 
+    OpenBLAS takes it at first use, and ends the process or hangs if there is none. Trying the
+    allocation first makes that a MemoryError.
+    """
+    for factorise in (np.linalg.cholesky, lapack.dpotrf):
+        np.empty(_BLAS_SCRATCH_BYTES, np.uint8)
+        factorise(np.eye(2))
+
+
+@cache
+def _blas_settings(per_thread: bool) -> list[_BlasSetting]:
+    _start_blas()
     libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
     return [s for s in map(_blas_setting, libraries) if s.per_thread == per_thread]
 

@@ -17,6 +17,7 @@ import gc, resource, sys, warnings
 sys.path.insert(0, {str(ROOT)!r})
 import numpy as np
 from tests.zoo import *
+NO_CAP = resource.RLIM_INFINITY
 def memory(field):
     return int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
 """
@@ -31,13 +32,13 @@ for name in ESTIMATOR_NAMES:
     expected = answers(*specimen.fitted(400))
     X, y, queries = specimen.problem(3000 if name.startswith("SV") else 20_000)
     for megabytes in (0, 2, 8):
-        resource.setrlimit(resource.RLIMIT_AS, (memory(0) + (megabytes << 20), -1))
+        resource.setrlimit(resource.RLIMIT_AS, (memory(0) + (megabytes << 20), NO_CAP))
         try:
             answers(specimen.new().fit(X, y), queries[:200])
             outcome = "done"
         except MemoryError:
             outcome = "refused"
-        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (NO_CAP, NO_CAP))
         outcomes.add(outcome)
     assert_same_answers(answers(*specimen.fitted(400)), expected)
 print(*sorted(outcomes))
@@ -45,6 +46,22 @@ print(*sorted(outcomes))
     # A fixed threshold makes malloc return large blocks at once, so the cap is what counts.
     result = run_python(PRELUDE + code, NEARPLANE_BACKEND="cpp", MALLOC_MMAP_THRESHOLD_="65536")
     assert "refused" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "LogisticRegression"])
+def test_a_cap_that_leaves_blas_no_scratch_memory_raises_memory_error(cpp, name):
+    code = f"""
+X, y, _ = Specimen({name!r}, n_cols=200).problem(4000)
+model = new_estimator({name!r})
+for megabytes in (20, 50, 500):
+    resource.setrlimit(resource.RLIMIT_AS, (memory(0) + (megabytes << 20), NO_CAP))
+    try:
+        print(model.fit(X, y).score(X, y) > 0.8)
+    except MemoryError:
+        print("refused")
+"""
+    outcomes = run_python(PRELUDE + code, NEARPLANE_BACKEND="cpp").stdout.split()
+    assert outcomes[-1] == "True"
 
 
 def test_a_thousand_rounds_leak_nothing(cpp):
