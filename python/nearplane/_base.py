@@ -15,6 +15,7 @@ from nearplane._metrics import r_squared
 from nearplane._state import Persistent
 from nearplane._types import DataLike
 from nearplane._validation.parameters import Rule
+from nearplane._validation.sparse import require_well_formed
 
 
 class Estimator(Persistent, BaseEstimator):
@@ -44,6 +45,7 @@ class Classifier(ClassifierMixin):
                 missed = truth[predicted != truth].tolist()
                 if set(missed) <= set(self.classes_.tolist()):
                     return (len(truth) - len(missed)) / len(truth)
+        require_well_formed(y, "y")
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
@@ -60,6 +62,7 @@ class Regressor(RegressorMixin):
                 score = r_squared(truth[0], truth, predicted.reshape(truth.shape), None).item()
             if math.isfinite(score):
                 return score
+        require_well_formed(y, "y")
         return r2_score(y, predicted, sample_weight=sample_weight)
 
 

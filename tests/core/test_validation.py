@@ -7,6 +7,7 @@ from sklearn.utils.validation import validate_data
 
 from nearplane._base import Estimator, fit_method
 from nearplane._validation import (
+    as_dense,
     check_features,
     check_matrix,
     check_sample_weight,
@@ -157,6 +158,14 @@ def test_sparse_parts_that_do_not_fit_are_refused(form, part, tamper):
     setattr(X, part, tamper(getattr(X, part)))
     with pytest.raises(ValueError, match="malformed"):
         check_matrix(X)
+
+
+def test_as_dense_takes_every_format():
+    values = np.array([[0.0, 2, 0], [3, 0, 4]])
+    for form in ("csr", "csc", "coo", "bsr", "dia", "lil", "dok"):
+        np.testing.assert_array_equal(as_dense(sparse.csr_array(values).asformat(form)), values)
+    for kind in (sparse.csr_array, sparse.coo_array):
+        np.testing.assert_array_equal(as_dense(kind(values[1])), values[1])
 
 
 def test_columns_renumbered_in_place_are_sorted_again():

@@ -27,6 +27,7 @@ from nearplane._validation import (
     target_array,
 )
 from nearplane._validation.parameters import BOOLEAN, CALLABLE, NONE, Rule, instance_of, integer
+from nearplane._validation.sparse import require_well_formed
 
 _STRING = instance_of(str, "a str")
 _SPLITS = Rule(
@@ -136,6 +137,7 @@ class SearchEstimator(Estimator):
 
     def score(self, X: DataLike, y: DataLike, sample_weight: DataLike = None) -> float:
         """Score `best_estimator_` by the measure that `refit` names, or else by the first."""
+        require_well_formed(y, "y")
         chosen = self._named_by_refit(named_scorings(self.scoring))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         score = check_scoring(self._best(), chosen)(self._best(), X, y, **weights)

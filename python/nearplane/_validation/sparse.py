@@ -1,9 +1,10 @@
-"""From any SciPy sparse matrix to canonical CSR."""
+"""From any SciPy sparse matrix to canonical CSR or an array."""
 
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from nearplane._types import Array
 
@@ -21,12 +22,7 @@ def canonical_csr(X: Any) -> Any:
         raise ValueError(
             f"X has {X.shape[1]} columns; sparse input may have at most {MAX_SPARSE_COLUMNS}."
         )
-    # SciPy's conversions trust the indices, and write out of bounds if they are wrong.
-    if not is_well_formed(X):
-        raise ValueError(
-            f"X is a malformed {X.format.upper()} matrix: its index arrays do not fit its shape "
-            f"{X.shape} and its stored values."
-        )
+    require_well_formed(X, "X")
     X = X.tocsr()
     if not _columns_increase(X):
         X = X.copy()
@@ -34,8 +30,25 @@ def canonical_csr(X: Any) -> Any:
     return X
 
 
+def as_dense(values: Any, name: str = "X") -> Any:
+    """Return a sparse matrix as an array, and anything else as it is."""
+    if not issparse(values):
+        return values
+    require_well_formed(values, name)
+    return values.toarray()
+
+
+def require_well_formed(values: Any, name: str) -> None:
+    """SciPy's conversions trust the indices, and write out of bounds if they are wrong."""
+    if issparse(values) and not is_well_formed(values):
+        raise ValueError(
+            f"{name} is a malformed {values.format.upper()} matrix: its index arrays do not fit "
+            f"its shape {values.shape} and its stored values."
+        )
+
+
 def is_well_formed(X: Any) -> bool:
-    """Whether the index arrays of a two-dimensional sparse matrix agree with its shape."""
+    """Whether the index arrays of a sparse matrix agree with its shape."""
     check = _CHECKS.get(X.format)
     return check is None or bool(check(X))
 
@@ -44,7 +57,7 @@ def _compressed_fits(X: Any) -> Any:
     block = X.data.shape[1:] if X.format == "bsr" else (1, 1)
     if X.data.ndim != (3 if X.format == "bsr" else 1) or 0 in block:
         return False
-    n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
+    n_major, n_minor = X.shape[::-1] if X.format == "csc" else (1, *X.shape)[-2:]
     offsets = X.indptr
     return (
         n_major % block[0] == n_minor % block[1] == 0

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from nearplane._types import Array, Codes, Features
+from nearplane._validation import as_dense
 from nearplane.batch._categories import UNSEEN
 from nearplane.batch._coding import Coded, TableCoding
 from nearplane.batch._report import MAX_EXAMPLES, PredictionReport
@@ -96,4 +96,4 @@ def split_numbers(numbers: Features, n_features: int) -> tuple[Features, Array]:
     if numbers.shape[1] == n_features:
         return numbers, np.empty((numbers.shape[0], 0))
     rest = numbers[:, n_features:]
-    return numbers[:, :n_features], rest.toarray() if sparse.issparse(rest) else rest
+    return numbers[:, :n_features], as_dense(rest)

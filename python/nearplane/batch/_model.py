@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from nearplane._files.models import load
 from nearplane._state import Persistent
 from nearplane._types import Array, DataLike, Features
+from nearplane._validation import as_dense
 from nearplane.batch._batches import Batch, BatchReader
 from nearplane.batch._coding import TableCoding
 from nearplane.batch._schema import TableSchema
@@ -96,5 +96,5 @@ class TableModel(Persistent):
     def call(self, method: str, X: Features) -> Any:
         """Call a method of the estimator on a coded matrix."""
         if (names := getattr(self.estimator, "feature_names_in_", None)) is not None:
-            X = pl.DataFrame(X.toarray() if sparse.issparse(X) else X, list(names), orient="row")
+            X = pl.DataFrame(as_dense(X), list(names), orient="row")
         return getattr(self.estimator, method)(X)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.sparse import issparse
 from scipy.spatial import KDTree
 
 from nearplane._types import Array, DataLike, Doubles
+from nearplane._validation import as_dense
 from nearplane.plot._plane import Plane, classes_of, level_lines
 from nearplane.plot._style import INK, VERMILION, show_legend
 
@@ -66,7 +66,7 @@ def margins(
     if len(segments := _slack_segments(plane.rows, signs, slacks, lines, normal)):
         plane.draw(segments, "slacks", color=VERMILION, linewidth=1.2, label="slack")
     vectors: Any = getattr(model, "support_vectors_", plane.rows[slacks > -_TOLERANCE])
-    across, up = (vectors.toarray() if issparse(vectors) else vectors).T
+    across, up = as_dense(vectors, "support_vectors_").T
     plane.ax.scatter(
         across,
         up,

@@ -6,10 +6,9 @@ import numpy as np
 from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from scipy.sparse import issparse
 
 from nearplane._types import Array, DataLike, Doubles
-from nearplane._validation import check_matrix, encode_labels
+from nearplane._validation import as_dense, check_matrix, encode_labels
 from nearplane._validation.parameters import integer
 from nearplane.plot._style import MARKERS, axes_or_new, class_colors, label_axes
 
@@ -28,7 +27,7 @@ class Plane:
                 f"X has {rows.shape[1]} columns, but this picture needs 2. Choose two, or project "
                 "with PCA, and fit the model to those."
             )
-        self.rows: Doubles = rows.toarray() if issparse(rows) else rows
+        self.rows: Doubles = as_dense(rows)
         self._X = X
         self.ax = axes_or_new(ax)
         self._fit_limits()

@@ -9,7 +9,7 @@ lazy from matplotlib import pyplot
 
 # Okabe and Ito's palette, whose colours stay distinct under the common colour blindnesses.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, _ = COLORS
+BLUE, ORANGE, GREEN, _, SKY, VERMILION, _ = COLORS
 INK = "#222222"
 GREY = "#999999"
 # Classes differ in shape as well as in colour.

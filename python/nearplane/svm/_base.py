@@ -23,7 +23,7 @@ from nearplane._base import Estimator
 from nearplane._progress import progress_bar
 from nearplane._threads import thread_count
 from nearplane._types import Array, Codes, DataLike, Doubles, Features
-from nearplane._validation import check_features, check_matrix, map_blocks
+from nearplane._validation import as_dense, check_features, check_matrix, map_blocks
 from nearplane._validation.parameters import (
     BOOLEAN,
     CALLABLE,
@@ -121,7 +121,7 @@ class KernelMachine(Estimator):
 
     def _call_kernel(self, X: DataLike) -> Doubles:
         values = self.kernel(X, self._fit_input)
-        values = check_matrix(values.toarray() if issparse(values) else values, dtype=np.float64)
+        values = check_matrix(as_dense(values, "The kernel's result"), dtype=np.float64)
         expected = tuple(np.shape(A)[0] if issparse(A) else len(A) for A in (X, self._fit_input))
         if values.shape != expected:
             raise ValueError(f"The kernel returned shape {values.shape}; expected {expected}.")
@@ -171,7 +171,7 @@ class KernelMachine(Estimator):
     ) -> None:
         """Set the fitted attributes. `sign` multiplies the decision function."""
         self._kernel = data.kernel
-        self._gamma = data.kernel[2]
+        self._gamma = data.kernel[2]  # Code written for scikit-learn finds the value used here.
         self.shape_fit_ = X.shape
         self.support_, self._dual_coef = task.to_matrix(sign * solution.coef)
         self.dual_coef_: Any = self._dual_coef

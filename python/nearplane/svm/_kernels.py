@@ -21,6 +21,7 @@ from nearplane._backend.contract.svm import (
     Kernel,
 )
 from nearplane._types import Doubles, Features, Indices
+from nearplane._validation import as_dense
 
 # Dense kernel values are the cheaper ones once this share of a sparse matrix is filled.
 DENSE_SHARE = 0.08
@@ -109,7 +110,7 @@ def _pooled_variance(X: Features, weights: Doubles | None) -> float:
     mean, square = _moments(X, weights)
     # One pass is several times faster, unless the mean would cancel most of its digits.
     if square - mean * mean < 1e-4 * square:
-        mean, square = _moments((X.toarray() if issparse(X) else X) - mean, weights)
+        mean, square = _moments(as_dense(X) - mean, weights)
     return max(square - mean * mean, 0.0)
 
 
@@ -141,7 +142,7 @@ def expand_features(X: Features, kernel: Kernel) -> Features:
     kind, degree, gamma, coef0 = kernel
     if kind == LINEAR:
         return X
-    base = (X.toarray() if issparse(X) else X) * math.sqrt(gamma)
+    base = as_dense(X) * math.sqrt(gamma)
     if coef0 > 0:
         base = np.column_stack([base, np.full(len(base), math.sqrt(coef0))])
     factors, scales = _monomials(base.shape[1], degree)

@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 
 from nearplane._backend.contract.svm import LINEAR
 from nearplane._types import Doubles, Indices
+from nearplane._validation import as_dense
 from nearplane.svm._interior_point import LowRankSolution, row_blocks, solve_low_rank_dual
 from nearplane.svm._kernels import TrainingRows, count_features, expand_features
 from nearplane.svm._problems import Problems, move_scores, scale_bounds
@@ -70,7 +71,7 @@ def _write_out(data: TrainingRows, rows: Indices) -> Doubles:
     features = np.empty((len(rows), explicit_rank(data)))
     for block in row_blocks(features):
         part = expand_features(data.X[rows[block]], data.kernel)
-        features[block] = part.toarray() if issparse(part) else part
+        features[block] = as_dense(part)
     return features
 
 
