@@ -29,3 +29,13 @@ def test_as_rows_or_targets(name):
 def test_from_a_kernel():
     with pytest.raises(ValueError, match="malformed"):
         SVC(kernel=lambda A, B: malformed(A @ B.T)).fit(np.eye(4), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("name", ["LinearSVC", "LogisticRegression", "Perceptron"])
+def test_as_coefficients(name):
+    X, y, _ = Specimen(name).problem()
+    model = Specimen(name, {"warm_start": True}).fitted()[0]
+    model.coef_ = malformed(model.coef_)
+    for call in (lambda: model.predict(X), lambda: model.fit(X, y), model.densify, model.sparsify):
+        with pytest.raises(ValueError, match="malformed"):
+            call()

@@ -11,7 +11,7 @@ from nearplane._backend.contract.arrays import Rows, as_rows
 from nearplane._base import Classifier, Estimator, Regressor
 from nearplane._threads import thread_count
 from nearplane._types import Array, DataLike, Doubles, Features, Floats, Indices
-from nearplane._validation import map_blocks, require_finite
+from nearplane._validation import as_dense, map_blocks, require_finite
 from nearplane._validation.sparse import is_well_formed
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -43,7 +43,7 @@ def _apply(
     intercept: Any,
 ) -> Array:
     if type(coef) is not np.ndarray and sparse.issparse(coef):
-        coef = coef.toarray()
+        coef = as_dense(coef, "coef_")
     coef = np.array(coef, _FLOAT64, copy=None, order="C", ndmin=2)
     intercept = np.array(intercept, _FLOAT64, copy=None, order="C", ndmin=1)
     if len(intercept) != len(coef):
@@ -185,12 +185,11 @@ class LinearClassifier(Classifier, LinearModel):
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which makes a model that is mostly zeros smaller."""
         self._check_fitted()
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = sparse.csr_matrix(as_dense(self.coef_, "coef_"))
         return self
 
     def densify(self) -> Self:
         """Store `coef_` as a dense array again, which predicts faster."""
         self._check_fitted()
-        if sparse.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        self.coef_ = as_dense(self.coef_, "coef_")
         return self

@@ -9,6 +9,7 @@ from nearplane._backend import get_backend
 from nearplane._state import Persistent
 from nearplane._threads import single_threaded_blas
 from nearplane._types import Doubles
+from nearplane._validation import as_dense
 from nearplane.linear_model._newton.cholesky import Cholesky
 from nearplane.linear_model._newton.design import ModelMap
 from nearplane.linear_model._newton.driver import Options, Penalty, Result
@@ -72,7 +73,7 @@ class Information(Persistent):
 def summarize_logistic(model: Any, information: Information, confidence: float) -> Summary:
     if information.hessian is None or information.offset is None:
         raise ValueError(f"This fit has no standard errors: {information.obstacle}.")
-    weights = model.coef_ if isinstance(model.coef_, np.ndarray) else model.coef_.toarray()
+    weights = as_dense(model.coef_, "coef_")
     coef = np.column_stack([model.intercept_, weights]).astype(np.float64)
     with single_threaded_blas():
         errors = _standard_errors(information.hessian, information.offset, model.fit_intercept)

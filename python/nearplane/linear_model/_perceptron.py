@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -15,6 +14,7 @@ from nearplane._state import Persistent
 from nearplane._threads import thread_count
 from nearplane._types import Array, Codes, DataLike, Doubles, Features, Indices
 from nearplane._validation import (
+    as_dense,
     check_features,
     check_sample_weight,
     class_weights,
@@ -357,7 +357,7 @@ def _draw_seed(random_state: Any) -> int:
 
 
 def _checked_start(values: DataLike, name: str, shape: tuple[int, ...]) -> Doubles:
-    start: Array = np.asarray(values.toarray() if issparse(values) else values, np.float64)
+    start: Array = np.asarray(as_dense(values, name), np.float64)
     if start.shape != shape and (shape[0] != 1 or start.shape != shape[1:]):
         raise ValueError(
             f"Provided {name} does not match dataset: it has shape {start.shape}, not {shape}."

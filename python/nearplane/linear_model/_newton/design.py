@@ -4,12 +4,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from nearplane._backend import get_backend
 from nearplane._backend.contract.arrays import Csr, as_rows
 from nearplane._types import Doubles, Features, Indices
-from nearplane._validation import require_finite
+from nearplane._validation import as_dense, require_finite
 from nearplane.linear_model._newton.cholesky import require_representable
 from nearplane.linear_model._newton.row_space import RowSpace
 
@@ -165,7 +165,7 @@ class ModelMap(NamedTuple):
         """Return the coefficients of Z that `model` should resume from, if any."""
         if not (model.warm_start and hasattr(model, "coef_")):
             return None
-        weights = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
+        weights = np.asarray(as_dense(model.coef_, "coef_"))
         if weights.shape != (n_scores, self.n_features):
             raise ValueError(
                 f"warm_start=True, but coef_ has the shape {weights.shape} and this data needs "
