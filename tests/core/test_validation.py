@@ -168,6 +168,15 @@ def test_as_dense_takes_every_format():
         np.testing.assert_array_equal(as_dense(kind(values[1])), values[1])
 
 
+def test_labels_in_several_blocks_are_coded_as_by_a_sort():
+    y = np.random.default_rng(0).choice(["b", "d", "e"], 300_001)
+    y[[7, 200_001, -1]] = "c", "f", "a"
+    for ours, expected in zip(
+        encode_labels(y, len(y)), np.unique(y, return_inverse=True), strict=True
+    ):
+        np.testing.assert_array_equal(ours, expected)
+
+
 def test_columns_renumbered_in_place_are_sorted_again():
     X = sparse.csr_array([[0.0, 0, 0], [1, 2, 0], [0, 0, 0], [3, 0, 4], [0, 0, 0]])
     assert X.has_canonical_format

@@ -9,6 +9,8 @@ from sklearn.utils.validation import column_or_1d
 from nearplane._types import Array, Codes, DataLike, Doubles
 from nearplane._validation.features import require_finite, require_unmasked
 
+_SEARCH_BLOCK = 1 << 17
+
 
 def target_array(y: DataLike, n_samples: int) -> Array:
     """Return `y` as an array of one or two dimensions, with a row for each sample."""
@@ -95,12 +97,21 @@ def _encode_by_counting(y: Array, low: int, high: int) -> tuple[Array, Codes]:
 
 def _encode_by_search(y: Array) -> tuple[Array, Codes]:
     classes = np.unique(y[:: len(y) // 1024 + 1])
-    codes = np.searchsorted(classes, y)
-    missed = classes.take(codes, mode="clip") != y
-    if missed.any():
-        classes = np.union1d(classes, y[missed])
-        codes = np.searchsorted(classes, y)
-    return classes, codes.astype(np.int32)
+    codes, missed = _search(classes, y)
+    if len(missed):
+        classes = np.union1d(classes, missed)
+        codes, _ = _search(classes, y)
+    return classes, codes
+
+
+def _search(classes: Array, y: Array) -> tuple[Codes, Array]:
+    """Each label's position, and the labels not found. Ctrl-C is seen between blocks."""
+    codes, missed = np.empty(len(y), np.int32), [y[:0]]
+    for begin in range(0, len(y), _SEARCH_BLOCK):
+        labels = y[begin : begin + _SEARCH_BLOCK]
+        codes[begin : begin + _SEARCH_BLOCK] = found = np.searchsorted(classes, labels)
+        missed.append(labels[classes.take(found, mode="clip") != labels])
+    return codes, np.concatenate(missed)
 
 
 def _encode_objects(labels: list[Any]) -> tuple[Array, Codes]:
