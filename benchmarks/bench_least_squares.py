@@ -1,7 +1,6 @@
 """Least squares, ridge regression and the least-squares classifier."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -116,13 +115,6 @@ def case(family: str, name: str, load: Any, kind: Any = LinearRegression, **opti
     return Case(family, name, load, partial(check, float(ridge)), ours(kind), peers, **options)
 
 
-def tightened(original: Case, tol: float) -> Case:
-    """At the same `tol`, scikit-learn stops iterating with residuals many times as large."""
-    peers = {"scikit-learn": peer(PEERS["scikit-learn"], "LinearRegression", tol=tol)}
-    return replace(original, name=f"{original.name}, peer at tol={tol:g}", peers=peers)
-
-
-words = case("sparse text", "sms_spam", partial(real, "sms_spam"), numba=False)
 tall, wide = partial(generated, 1_000_000, 24), partial(generated, 100_000, 250)
 single = partial(np.asarray, dtype=np.float32)
 dense = partial(case, "least squares", baseline=numpy_fit)
@@ -156,8 +148,7 @@ test_speed = suite(
             classes(name, partial(real, name, labels=True))
             for name in ("letter", "usps", "pendigits", "covertype")
         ),
-        words,
-        tightened(words, 1e-7),
+        case("sparse text", "sms_spam", partial(real, "sms_spam"), numba=False),
         case("sparse text", "sms_spam ridge", partial(real, "sms_spam"), Ridge),
         case("sparse text", "reuters_r8 ridge", partial(coded, "reuters_r8"), Ridge, numba=False),
     ]

@@ -1,12 +1,13 @@
-"""Settings other than the defaults, against scikit-learn with the same ones."""
+"""Other settings and rarer inputs than those of `everywhere`, against scikit-learn."""
 
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from benchmarks.harness import suite
-from benchmarks.sweep import Input, Model, cases, shape
+from benchmarks.sweep import Input, Model, cases, shape, unseen
 
 
 def scaled(n_rows: int, n_cols: int) -> Input:
@@ -14,10 +15,18 @@ def scaled(n_rows: int, n_cols: int) -> Input:
     return Input(source.name, lambda regression: source.make(regression).standardised())
 
 
+def one_hot(X: Any) -> Any:
+    """Cuts each column into 60 bins."""
+    bins = np.clip(6 * X + 30, 0, 59).astype(np.int32) + 60 * np.arange(X.shape[1], dtype=np.int32)
+    offsets = np.arange(0, X.size + 1, X.shape[1])
+    return sparse.csr_matrix((np.ones(X.size), bins.ravel(), offsets), (len(X), 60 * X.shape[1]))
+
+
 NARROW, MEDIUM, WIDE = scaled(20_000, 4), scaled(2_000, 25), scaled(300, 1_200)
 DENSE = [scaled(120, 10), NARROW, MEDIUM, WIDE]
 SPARSE = shape(1_500, 800, "sparse", 3, features=lambda X: sparse.csr_matrix(X * (X > 3)))
 FLAGS = shape(3_000, 256, "flags", features=lambda X: X > 1)
+ONE_HOT = shape(5_000, 12, "one-hot", features=one_hot)
 
 model = partial(Model, peers=("sklearn",), slack=0.05)
 search = partial(model, "neighbors", "NearestNeighbors", "search", max_queries=300)
@@ -62,6 +71,11 @@ LINEAR_MODELS = [
     linear("Perceptron", penalty="elasticnet"),
     linear("Perceptron", early_stopping=True),
 ]
+DEFAULTS = [
+    *(linear(name) for name in ("LinearSVC", "LogisticRegression")),
+    *(linear(name, "numbers") for name in ("LinearRegression", "Ridge")),
+]
+ON_TEXT = [linear("LogisticRegression", l1_ratio=1, solver="liblinear", C=C) for C in (1, 20)]
 POSITIVE = [linear(name, "numbers", positive=True) for name in ("LinearRegression", "Ridge")]
 
 test_speed = suite(
@@ -71,6 +85,8 @@ test_speed = suite(
         *cases([nearest(metric=name) for name in ("jaccard", "hamming")], [FLAGS], "neighbours"),
         *cases(KERNEL_MACHINES, [*DENSE, SPARSE], "kernel SVMs"),
         *cases(LINEAR_MODELS, [*DENSE, SPARSE], "linear models"),
+        *cases(DEFAULTS, [ONE_HOT], "linear models"),
+        *cases(ON_TEXT, [unseen("sms_spam", "classes")], "linear models"),
         *cases(POSITIVE, DENSE, "linear models"),
     ]
 )
