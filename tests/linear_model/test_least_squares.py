@@ -150,6 +150,17 @@ def test_iteration_on_uneven_rows_that_cannot_all_be_fitted(backend, intercept):
     assert_model(model, by_svd(X, Y, w, 0, intercept), atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("alpha", "unit"), [(1, 1e-7), (1, 100), (1, 1e4), (1e-6, 1), (0, 1e-90), (0, 1e90)]
+)
+def test_iteration_on_wide_rows_under_a_weak_or_overwhelming_penalty(backend, alpha, unit):
+    X, Y, w = text_like(150, 4100)
+    X = X[np.arange(150) % 140]
+    expected = by_svd(X.toarray(), Y, w, alpha / unit**2)[0]
+    model = (Ridge(alpha) if alpha else LinearRegression()).fit(X * unit, Y, w)
+    assert_allclose(model.coef_ * unit, expected, atol=1e-3 * abs(expected).max())
+
+
 def test_iterative_route_is_indifferent_to_units(backend):
     rng = np.random.default_rng(0)
     used = sparse.random_array((400, 60), density=0.1, rng=rng) * 10 ** rng.uniform(-8, 8, 60)

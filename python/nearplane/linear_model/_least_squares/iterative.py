@@ -18,6 +18,8 @@ from nearplane.linear_model._least_squares.problem import Problem, Solution
 _LEAST_ROW_FACTOR = 1 / 64
 # Later rounds find few rows.
 _PEELING_ROUNDS = 8
+# In units of `tol`. The bound that is held to this is rarely tight.
+_TRUSTED_ERROR = 100
 
 
 class _Design:
@@ -70,27 +72,42 @@ def conjugate_gradients(
 ) -> Solution:
     """CGLS for all targets at once.
 
-    Scaling the columns would change which of many exact solutions is the shortest, so without a
-    penalty it is used only if the plain iteration fails.
+    Scaling the columns leads out of the span of the rows, and only a penalty leads back. So without
+    one it is used only if the plain iteration fails, and with a weak one the result is checked.
     """
     design = _Design(problem if alpha else _with_even_rows(problem), alpha)
     limit = max_iter or 2 * min(problem.X.shape) + 100
-    coef = np.zeros((problem.Y.shape[1], problem.X.shape[1]))
-    n_iter = np.zeros(len(coef), np.int64)
-    scalings: list[Array] = [design.inverse_norms**2]
-    if alpha == 0 and max_iter is None:
-        scalings.insert(0, (design.inverse_norms > 0) * 1.0)
-    assert isinstance(design.rows, Csr)
-    for scaling in scalings:
-        system = CglsProblem(
-            design.targets, design.weights, design.mean, design.norms, scaling, alpha
-        )
-        steps, converged = get_backend().linear.cgls(
-            design.rows, system, coef, max(tol, 64 * EPS), limit, design.threads
-        )
-        n_iter += steps
-        if converged.all():
-            break
+    scaled, largest = design.inverse_norms**2, design.norms.max(initial=0)
+    # Any constant gives the same steps, and this one keeps their sums in range.
+    plain = (scaled > 0) / (largest**2 or 1)
+    plain_first = [plain] if max_iter else [plain, scaled]
+    # Where the penalty dwarfs every column, even zero coefficients would pass the test at `tol`.
+    strict = tol * np.sqrt(max(1 - alpha / largest**2, 0)) if alpha and largest else tol
+
+    def iterate(targets: Doubles, scalings: list[Doubles]) -> tuple[Doubles, Indices, Array]:
+        assert isinstance(design.rows, Csr)
+        coef, n_iter = np.zeros((len(targets), len(scaled))), np.zeros(len(targets), np.int64)
+        for scaling in scalings:
+            system = CglsProblem(targets, design.weights, design.mean, design.norms, scaling, alpha)
+            steps, converged = get_backend().linear.cgls(
+                design.rows, system, coef, max(strict, 64 * EPS), limit, design.threads
+            )
+            n_iter += steps
+            if converged.all():
+                break
+        return coef, n_iter, converged
+
+    first = [scaled] if alpha or max_iter else plain_first
+    coef, n_iter, converged = iterate(design.targets, first)
+    if alpha and problem.n_rows <= len(scaled):
+        # The gradient over alpha bounds the error of the coefficients.
+        gradients = [design.loss(*pair)[1] for pair in zip(coef, design.targets, strict=True)]
+        errors = np.linalg.norm(gradients, axis=1) / alpha
+        allowed = _TRUSTED_ERROR * tol * np.linalg.norm(coef, axis=1)
+        if len(doubtful := np.flatnonzero(errors > allowed)):
+            again, steps, ended = iterate(design.targets[doubtful], plain_first)
+            better = doubtful[ended]
+            coef[better], n_iter[better], converged[better] = again[ended], steps[ended], True
     return design.solution(coef, "sparse_cg", n_iter, bool(converged.all()))
 
 
