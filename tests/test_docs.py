@@ -1,10 +1,13 @@
 """The manual's Python examples run, and its links lead somewhere."""
 
+import doctest
+import inspect
 import re
 import runpy
 
 import pytest
 
+import nearplane
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -23,6 +26,13 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
     for number, example in enumerate(EXAMPLE.findall(page.read_text()), start=1):
         exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
     assert len(namespace) > 2
+
+
+def test_examples_in_docstrings_print_what_they_show():
+    modules = {inspect.getmodule(getattr(nearplane, name)) for name in nearplane.__all__}
+    results = [doctest.testmod(module) for module in modules]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
