@@ -13,6 +13,9 @@ constexpr double kTiny = std::numeric_limits<double>::min();
 // The products in a task. With fewer, the cores spend the gain on fetching each other's vectors.
 constexpr Index kTaskProducts = 1 << 16;
 constexpr Index kTestInterval = 4;
+// A descent that shrinks by this much is tested at once. It may be all rounding, and a step along
+// that can go far into the null space.
+constexpr double kCollapse = 1e-4;
 
 // Vectors have kTargets numbers for each line: one, or one in each lane.
 template <Index kTargets>
@@ -74,8 +77,10 @@ class Iteration {
     for (Index n_iter = 0;; ++n_iter) {
       context_.poll();
       const bool last = n_iter >= options.max_iter;
-      if (last || n_iter % kTestInterval == 0) {
-        if (keep_finished(converged(target_norms, options.tol), last, n_iter)) return;
+      const auto due = Mask<double>(last || n_iter % kTestInterval == 0) |
+                       ((size > 0.0) & (size < kCollapse * previous));
+      if (xsimd::any(due)) {
+        if (keep_finished(due & converged(target_norms, options.tol), last, n_iter)) return;
       }
       const Doubles length = aim(n_iter ? size / previous : Doubles(0.0));
       previous = at_least_tiny(std::exchange(size, move(length)));

@@ -161,6 +161,19 @@ def test_iteration_on_wide_rows_under_a_weak_or_overwhelming_penalty(backend, al
     assert_allclose(model.coef_ * unit, expected, atol=1e-3 * abs(expected).max())
 
 
+@pytest.mark.parametrize("n_groups", [2, 3])
+@pytest.mark.parametrize("copies", [1, 3])
+def test_iteration_that_ends_in_one_step_adds_no_rounding_noise(backend, n_groups, copies):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        used = np.kron(np.tile(np.eye(n_groups), (copies, 1)), rng.normal(size=3))
+        X = sparse.hstack([used, sparse.csr_array((len(used), 40_000))], format="csr")
+        Y = rng.normal(size=(len(used), rng.integers(1, 4)))
+        for model in (LinearRegression(), Ridge(1e-10, tol=1e-6)):
+            found = np.atleast_2d(model.fit(X, Y).coef_)[:, : used.shape[1]]
+            assert_allclose(found, by_svd(used, Y)[0], atol=1e-3)
+
+
 def test_iterative_route_is_indifferent_to_units(backend):
     rng = np.random.default_rng(0)
     used = sparse.random_array((400, 60), density=0.1, rng=rng) * 10 ** rng.uniform(-8, 8, 60)

@@ -28,6 +28,8 @@ _LANES = 256
 _FEW_OUTPUTS = 3
 # Testing conjugate gradients for convergence costs half an iteration.
 _TEST_INTERVAL = 4
+# A descent that shrinks by this much is tested at once: it may be all rounding.
+_COLLAPSE = 1e-4
 _TINY = np.finfo(np.float64).tiny
 
 
@@ -177,15 +179,15 @@ def cgls(
         for n_iter in range(max_iter + 1):
             weighted = weights * residuals
             descent = transposed @ weighted - weighted.sum() * mean - alpha * coef
-            if n_iter % _TEST_INTERVAL == 0 or n_iter == max_iter:
+            scaled = descent * scaling
+            size = descent @ scaled
+            if n_iter % _TEST_INTERVAL == 0 or n_iter == max_iter or size < _COLLAPSE * previous:
                 misfit, cosines = objective(residuals, coef) ** 0.5, descent * inverse_norms
                 # A penalty keeps the residuals large, so only a bound on all columns is tight.
                 slope = np.linalg.norm(cosines, 2 if alpha else np.inf)
                 exact = not alpha and misfit <= tol * (target_norm + np.abs(coef) @ norms)
                 if (converged := exact or not slope > tol * misfit) or n_iter == max_iter:
                     break
-            scaled = descent * scaling
-            size = descent @ scaled
             direction = scaled + size / previous * direction
             change = matrix @ direction - mean @ direction
             # An exact line search keeps the objective from rising once rounding has taken over.
