@@ -161,6 +161,19 @@ def test_iteration_on_wide_rows_under_a_weak_or_overwhelming_penalty(backend, al
     assert_allclose(model.coef_ * unit, expected, atol=1e-3 * abs(expected).max())
 
 
+@pytest.mark.parametrize("unit", [1, 100, 1e4])
+@pytest.mark.parametrize("n_small", [0, 500])
+def test_iteration_shares_a_weak_penalty_between_proportional_columns(backend, unit, n_small):
+    rng = np.random.default_rng(0)
+    half = sparse.random_array((1000, 220), density=0.01, rng=rng) * unit
+    small = sparse.random_array((1000, n_small), density=0.003, rng=rng)
+    X = sparse.hstack([half, half * rng.uniform(0.2, 5, 220), small], format="csr")
+    Y = rng.normal(size=(1000, 1))
+    model, expected = Ridge().fit(X, Y), by_svd(X.toarray(), Y, np.ones(1000), 1.0)[0][0]
+    assert model.solver_ == "sparse_cg"
+    assert_allclose(model.coef_[:440], expected[:440], atol=0.02 * abs(expected[:440]).max())
+
+
 @pytest.mark.parametrize("n_groups", [2, 3])
 @pytest.mark.parametrize("copies", [1, 3])
 def test_iteration_that_ends_in_one_step_adds_no_rounding_noise(backend, n_groups, copies):

@@ -72,8 +72,8 @@ def conjugate_gradients(
 ) -> Solution:
     """CGLS for all targets at once.
 
-    Scaling the columns leads out of the span of the rows, and only a penalty leads back. So without
-    one it is used only if the plain iteration fails, and with a weak one the result is checked.
+    Scaling the columns leads out of the span of the rows, and only a penalty leads back. So with a
+    weak one or none it is used only if the plain iteration fails, and otherwise it is checked.
     """
     design = _Design(problem if alpha else _with_even_rows(problem), alpha)
     limit = max_iter or 2 * min(problem.X.shape) + 100
@@ -97,9 +97,10 @@ def conjugate_gradients(
                 break
         return coef, n_iter, converged
 
-    first = [scaled] if alpha or max_iter else plain_first
-    coef, n_iter, converged = iterate(design.targets, first)
-    if alpha and problem.n_rows <= len(scaled):
+    # Relative to the coefficients, what scaling leaves behind is about tol * norm^2 / alpha.
+    is_strong = 2 * np.count_nonzero(scaled * alpha * _TRUSTED_ERROR > 1) > np.count_nonzero(scaled)
+    coef, n_iter, converged = iterate(design.targets, [scaled] if is_strong else plain_first)
+    if is_strong:
         # The gradient over alpha bounds the error of the coefficients.
         gradients = [design.loss(*pair)[1] for pair in zip(coef, design.targets, strict=True)]
         errors = np.linalg.norm(gradients, axis=1) / alpha
