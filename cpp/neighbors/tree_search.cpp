@@ -182,7 +182,7 @@ Index walk_batch(Context& context, const TreeSearch<T>& search, const Batch& bat
 }
 
 // Calls take(query, list, size) with the matches in the order of index, or with a null list if
-// there are more than room_for(query). A query with no room is not searched.
+// there are more than room_for(query). A query with no room is searched only at radius 0.
 template <class T, class Room, class Take>
 void list_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
                  const Room& room_for, const Take& take) {
@@ -190,7 +190,7 @@ void list_within(Context& context, const TreeSearch<T>& search, std::span<const 
     ListingSink sinks[kWalksAtOnce];
     std::vector<Neighbor> spare;
     const auto open = [&](Index lane, Index query, bool, Request& request) {
-      request.radius = sinks[lane].radius = room_for(query) > 0 ? radii[query] : -1;
+      request.radius = sinks[lane].radius = room_for(query) > 0 ? radii[query] : 0;
       request.sink = &sinks[lane];
       sinks[lane].found.resize(room_for(query) + 1);
     };
@@ -258,7 +258,8 @@ void tree_count_within(Context& context, const TreeSearch<T>& search, std::span<
 template <class T>
 void tree_within(Context& context, const TreeSearch<T>& search, std::span<const double> radii,
                  const MakeRagged& allocate) {
-  constexpr Index kLongestKept = 128;
+  // The more features, the dearer a walk is beside the memory for a list.
+  const Index longest_kept = 12 + 4 * search.tree.nodes.features;
   const Index n_queries = search.n_queries();
   std::vector<Index> offsets(n_queries + 1);
   std::vector<std::vector<Neighbor>> kept(n_queries);
@@ -266,18 +267,19 @@ void tree_within(Context& context, const TreeSearch<T>& search, std::span<const 
     offsets[query + 1] = size;
     if (list) kept[query].assign(list, list + size);
   };
-  list_within(context, search, radii, [](Index) { return kLongestKept; }, keep);
-  const bool any_long = std::ranges::max(offsets) > kLongestKept;
+  list_within(context, search, radii, [&](Index) { return longest_kept; }, keep);
+  const bool any_long = std::ranges::max(offsets) > longest_kept;
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
 
   const RaggedNeighbors matches = allocate(offsets);
   move_lists(context, kept, matches);
   if (!any_long) return;
-  const auto is_long = [&](Index query) { return matches.size_of(query) > kLongestKept; };
+  const auto is_long = [&](Index query) { return matches.size_of(query) > longest_kept; };
   const auto room_for = [&](Index query) { return is_long(query) ? matches.size_of(query) : 0; };
   list_within(context, search, radii, room_for, [&](Index query, const Neighbor* list, Index size) {
-    require_intact(size == room_for(query));
-    if (is_long(query)) matches.assign(query, list);
+    if (!is_long(query)) return;
+    require_intact(size == matches.size_of(query));
+    matches.assign(query, list);
   });
 }
 
