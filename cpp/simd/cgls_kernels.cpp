@@ -80,7 +80,9 @@ class Iteration {
       const auto due = Mask<double>(last || n_iter % kTestInterval == 0) |
                        ((size > 0.0) & (size < kCollapse * previous));
       if (xsimd::any(due)) {
-        if (keep_finished(due & converged(target_norms, options.tol), last, n_iter)) return;
+        // As bits, because xsimd's Mask::get breaks the aliasing rules on NEON, and GCC then errs.
+        if (keep_finished((due & converged(target_norms, options.tol)).mask(), last, n_iter))
+          return;
       }
       const Doubles length = aim(n_iter ? size / previous : Doubles(0.0));
       previous = at_least_tiny(std::exchange(size, move(length)));
@@ -156,11 +158,11 @@ class Iteration {
   }
 
   // Hands over the targets that end here, and returns whether all have ended.
-  bool keep_finished(Mask<double> converged, bool last, Index n_iter) {
+  bool keep_finished(std::uint64_t converged, bool last, Index n_iter) {
     bool all = true;
     for (Index t = 0; t < count_; ++t) {
       bool& done = result_.converged[first_ + t];
-      if (!done && ((done = converged.get(t)) || last)) {
+      if (!done && ((done = (converged >> t & 1) != 0) || last)) {
         result_.n_iter[first_ + t] = n_iter;
         for (Index j = 0; j < result_.coef.cols; ++j) {
           result_.coef(first_ + t, j) = coef_[X_.columns.places[j] * kTargets + t];
