@@ -15,6 +15,11 @@ namespace {
 
 constexpr Index kMostChunkRows = 1024;
 
+// Powers are slow, and Ctrl-C is seen only between chunks.
+Index chunk_bytes(const AnyMetric& metric) {
+  return std::holds_alternative<Minkowski>(metric) ? kChunkBytes / 16 : kChunkBytes;
+}
+
 // The metric's sum from the origin, in an order that the compiler can vectorise.
 template <class Metric, class T>
 double size_of(Metric metric, const T* values, Index cols) {
@@ -40,8 +45,9 @@ class FloatSweep final : public Sweep {
         cosine_(std::holds_alternative<Cosine>(index.metric)),
         squares_(sums_squares(index.metric)),
         narrows_(sizeof(T) == 4 && (cosine_ || !index.rows.as<T>() || !queries.as<T>())),
-        chunk_rows_(std::clamp(round_up(kChunkBytes / (cols_ * Index{sizeof(T)}), kRowGroup),
-                               kRowGroup, kMostChunkRows)),
+        chunk_rows_(
+            std::clamp(round_up(chunk_bytes(index.metric) / (cols_ * Index{sizeof(T)}), kRowGroup),
+                       kRowGroup, kMostChunkRows)),
         shifts_(block_size, 0),
         limits_(lanes_),
         chunk_(chunk_rows_),
