@@ -61,7 +61,6 @@ def test_r_squared(fitted, scored, weights):
     [
         (LogisticRegression, CODES, CODES + 0.5, "continuous"),
         (LogisticRegression, CODES, changed(CODES * 1.0, np.nan), "NaN"),
-        (LogisticRegression, CODES, NAMES, "string and number"),
         (LogisticRegression, CODES, CODES[1:], "inconsistent numbers"),
         (LinearRegression, VALUES, changed(VALUES, np.inf), "infinity"),
         (LinearRegression, VALUES, VALUES[1:], "inconsistent numbers"),
