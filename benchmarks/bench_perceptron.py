@@ -38,8 +38,7 @@ def scores_of(model: Any, X: Any) -> Any:
 
 
 def labels_of(model: Any, X: Any) -> Any:
-    scores = scores_of(model, X)
-    return model.classes_[scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)]
+    return model.classes_[baselines.best_columns(scores_of(model, X))]
 
 
 def check_fit(data: Any, model: Any) -> None:

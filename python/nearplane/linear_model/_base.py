@@ -42,7 +42,7 @@ def _apply(
     coef: Any,
     intercept: Any,
 ) -> Array:
-    if type(coef) is not np.ndarray and sparse.issparse(coef):
+    if type(coef) is not np.ndarray:
         coef = as_dense(coef, "coef_")
     coef = np.array(coef, _FLOAT64, copy=None, order="C", ndmin=2)
     intercept = np.array(intercept, _FLOAT64, copy=None, order="C", ndmin=1)

@@ -288,14 +288,9 @@ def _descend(problems: OneVsRest, squared: bool, max_epochs: int) -> list[Plane]
 
 def _descend_in_row_space(problems: OneVsRest) -> list[Plane]:
     design = problems.design
-    factor = design.row_space.factor
-    small = replace(problems, design=Design(factor, np.zeros(factor.shape[1]), design.threads))
     # These epochs are cheap, so two more digits cost little.
-    planes = _descend(
-        replace(small, tol=problems.tol / 100),
-        False,
-        min(_ROW_SPACE_EPOCHS, problems.max_iter // 2),
-    )
+    small = replace(problems, design=design.in_row_space(), tol=problems.tol / 100)
+    planes = _descend(small, False, min(_ROW_SPACE_EPOCHS, problems.max_iter // 2))
     coef = design.from_row_space(np.column_stack([plane.coef for plane in planes]))
     return [plane._replace(coef=column) for plane, column in zip(planes, coef.T, strict=True)]
 

@@ -62,7 +62,7 @@ def solve(problem: Problem, options: Options) -> Fit:
     if not _can_factorise(problem, options):
         return _non_negative_wide(problem, options) or _iterate(problem, options), None
     if options.positive or options.cutoff or problem.n_rows <= problem.X.shape[1]:
-        state = summarise(problem) if problem.centred else summarise_by_qr(problem)
+        state = _state_of(problem)
         return solve_state(state, options, problem.threads), state
     return _solve_tall(problem, gram_sums(problem), options)
 
@@ -112,12 +112,16 @@ def solve_state(state: LeastSquaresState, options: Options, threads: int) -> Sol
     return minimum_norm(basis_from_state(state, options.alpha), "qr")
 
 
+def _state_of(problem: Problem) -> LeastSquaresState:
+    return summarise(problem) if problem.centred else summarise_by_qr(problem)
+
+
 def _non_negative_wide(problem: Problem, options: Options) -> Solution | None:
     """For `Ridge` on a few dense rows."""
     most_rows = min(_MAX_DUAL_ROWS, problem.X.shape[1] / 2)
     if not isinstance(problem.X, np.ndarray) or not 1 < problem.n_rows <= most_rows:
         return None
-    state = summarise(problem) if problem.centred else summarise_by_qr(problem)
+    state = _state_of(problem)
     coef = wide.non_negative_ridge(state, options.alpha, problem.threads)
     return None if coef is None else _with_intercept(state, coef, "cholesky")
 

@@ -97,6 +97,11 @@ class Design:
     def row_space(self) -> RowSpace:
         return RowSpace(self.X, self.shift)
 
+    def in_row_space(self) -> Design:
+        """Return the same rows in the coordinates of `row_space`."""
+        factor = self.row_space.factor
+        return Design(factor, np.zeros(factor.shape[1]), self.threads)
+
     def from_row_space(self, coef: Doubles) -> Doubles:
         """Turn coefficients for `row_space.factor` and an intercept into coefficients of Z."""
         result = self.column_sums(self.row_space.multipliers(coef[:-1]), None, squared=False)

@@ -166,8 +166,7 @@ def _start_in_row_space(
     loss: RowLoss, objective: Objective, start: Doubles, options: Options
 ) -> Point | None:
     """Solve a problem of one column a row. Inner products lose digits, so it needs a check."""
-    factor, penalty = loss.design.row_space.factor, objective.penalty
-    design = Design(factor, np.zeros(factor.shape[1]), loss.design.threads)
+    design, penalty = loss.design.in_row_space(), objective.penalty
     leverage = Leverage(design, loss.weights, penalty.l2)
     quiet = Options(options.precision / 30, options.max_iter)
     result = solve(
